@@ -1,0 +1,1 @@
+"""From a `Profile` to findings, as plain values. Not public API."""

@@ -1,0 +1,46 @@
+"""What the timeline knows of a mapped file, and what it needs back."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from collector.profile.model import Integers, Module
+
+
+@dataclass(frozen=True)
+class MappedFile:
+    """A file, or anonymous code, that a batch of samples touched.
+
+    An offset into it is `address - start + pgoff`, except where there is no file: for anonymous code
+    and for a live kernel (path `[kernel.kallsyms]`), the offset is the run-time address as an int64.
+    """
+
+    path: bytes
+    is_kernel: bool = False
+    is_anonymous: bool = False
+    pid: int = 0
+    """The process that was last sampled in it. It may have exited."""
+    start: int = 0
+    """The range that the process mapped, as `/proc/PID/map_files` names it."""
+    end: int = 0
+    pgoff: int = 0
+    device: int = 0
+    inode: int = 0
+    """0 where the recording does not say."""
+    generation: int = 0
+    build_id: str = ""
+    mapped_at: int = 0
+    """Unix nanoseconds of the earliest mapping that the batch used; 0 where that is unknown."""
+
+
+class Resolved(NamedTuple):
+    """Names for some of the offsets that were asked for. Together, the answers cover each once."""
+
+    module: Module
+    rows: Integers
+    """Positions among the offsets that were asked for. The next three columns run beside it."""
+    offset: Integers
+    """As it is to be stored: the same, except that a kernel's is made relative to its module."""
+    address: Integers
+    function: Integers
+    """Indexes `names`."""
+    names: list[str]

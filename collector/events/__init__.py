@@ -1,0 +1,1 @@
+"""Event names to `perf_event_attr` fields."""

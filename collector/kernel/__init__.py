@@ -1,0 +1,1 @@
+"""Descriptors, CPUs, cgroups and permissions: the one seam to the system call."""

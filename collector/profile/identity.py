@@ -1,0 +1,41 @@
+"""IDs hashed from content, equal in every part and on every host. They are part of the format."""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from collector.profile.model import Integers, Profile, Stacks
+
+Ids = NDArray[np.int64]
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The SplitMix64 finalizer."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def _combine(ids: Ids, numbers: Integers) -> NDArray[np.uint64]:
+    return _mix(ids.view(np.uint64) + _mix(numbers.astype(np.uint64) + _GOLDEN_RATIO))
+
+
+def location_ids(profile: Profile) -> Ids:
+    """The function's name is hashed too: a JIT reuses offsets, and a debug file may come or go."""
+    prefixes = [b"\0".join((m.kind.encode(), m.path, m.build_id.encode(), b"")) for m in profile.modules]
+    digests = b"".join(
+        hashlib.blake2b(prefixes[function.module] + function.name.encode(), digest_size=8).digest()
+        for function in profile.functions
+    )
+    of_function = np.frombuffer(digests, "<i8")
+    return _combine(of_function[profile.locations.function], profile.locations.offset).view(np.int64)
+
+
+def stack_ids(stacks: Stacks, of_location: Ids) -> Ids:
+    """Every stack has at least one frame."""
+    firsts = stacks.starts[:-1]
+    positions = np.arange(len(stacks.frames)) - np.repeat(firsts, stacks.depths)
+    sums = np.add.reduceat(_combine(of_location[stacks.frames], positions), firsts)
+    return _mix(sums).view(np.int64)

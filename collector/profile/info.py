@@ -1,0 +1,63 @@
+"""How a profile was got. These records are the manifest, field for field."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: str = ""
+    architecture: str = ""
+    """As `uname -m` prints it."""
+    cpu: str = ""
+    cpus: int = 0
+    kernel: str = ""
+
+
+@dataclass
+class EventInfo:
+    name: str
+    """What was opened, which may be narrower than `requested`: `cycles:u` for `cycles`."""
+    requested: str = ""
+    kind: str = "hardware"
+    """clock, software, watchpoint, hardware or other. Clocks count nanoseconds."""
+    type: int = 0
+    config: int = 0
+    precise: int = 0
+    """The `precise_ip` level that was granted."""
+    periods: Literal["randomized", "fixed", "kernel-frequency", "exact"] = "fixed"
+    samples: int = 0
+    total: int = 0
+    """The counted total; for an imported recording, the sum of the periods."""
+    total_is_estimate: bool = False
+    """The total was scaled for multiplexing, or split into user and kernel time by the tick."""
+    running: float = 1.0
+    """The part of the time that the event was on a counter."""
+    lost: int = 0
+    """Records lost to a full ring. Events share rings, so this bounds the event's own losses."""
+    throttles: int = 0
+
+
+@dataclass
+class RecordingInfo:
+    source: Literal["collect", "service", "perf.data", "trace"] = "collect"
+    target: str = ""
+    """What was measured, in words: a command line, `process 12`, `all CPUs`."""
+    machine: Machine = Machine()
+    events: list[EventInfo] = field(default_factory=list)
+    start: int = 0
+    """Nanoseconds, on the clock of the samples' `time`."""
+    end: int = 0
+    call_graph: Literal["none", "fp", "dwarf", "lbr"] = "none"
+    seed: int | None = None
+    exit_status: int | None = None
+    complete: bool = True
+    """False while the recording runs, and for good if it was cut short."""
+    warnings: list[str] = field(default_factory=list)
+    """Reasons to trust the profile less, one line each. Every report repeats them."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """JSON values that one source leaves for one analyzer, such as a calibration."""
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)

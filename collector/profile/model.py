@@ -1,0 +1,184 @@
+"""A profile in memory: NumPy columns that index into one another.
+
+    samples.task ---------------------> tasks
+    samples.stack -> stacks.frames --+
+    samples.location ----------------+-> locations.function -> functions -> modules
+
+An index means something only inside its own profile; `identity` has the IDs that outlive it.
+"""
+
+import enum
+import os
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NamedTuple, NewType, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from collector.errors import PmuscopeError
+from collector.profile.info import RecordingInfo
+
+RuntimeAddress = NewType("RuntimeAddress", int)
+"""Where code sat in one process. Never stored."""
+FileOffset = NewType("FileOffset", int)
+ElfAddress = NewType("ElfAddress", int)
+"""A virtual address as `objdump` prints it."""
+
+Integers = NDArray[np.integer[Any]]
+Table = dict[str, NDArray[Any]]
+"""Integer or boolean columns of one length. A column named `sample` indexes the samples, and one whose
+name ends in `location` indexes the locations; both hold NO_INDEX where they point nowhere."""
+
+NO_INDEX = -1
+NO_ADDRESS = -1
+UNKNOWN = "[unknown]"
+
+
+def as_text(raw: bytes) -> str:
+    """Valid Unicode for any name: a byte that is not UTF-8 becomes `\\xNN`."""
+    return raw.decode(errors="backslashreplace")
+
+
+class ModuleKind(enum.StrEnum):
+    ELF = "elf"
+    KERNEL = "kernel"
+    JIT = "jit"
+    UNKNOWN = "unknown"
+
+
+class Module(NamedTuple):
+    kind: ModuleKind
+    path: bytes
+    """As the process saw it, or a name in brackets such as `[vdso]`."""
+    build_id: str = ""
+
+    @property
+    def name(self) -> str:
+        return as_text(self.path)
+
+    @property
+    def short_name(self) -> str:
+        return as_text(os.path.basename(self.path))
+
+
+class Function(NamedTuple):
+    name: str
+    module: int
+
+
+class Task(NamedTuple):
+    pid: int
+    tid: int
+    process: str
+    thread: str
+    cgroup: str = ""
+
+
+@dataclass(frozen=True)
+class _Columns:
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+    def columns(self) -> Table:
+        return {column.name: getattr(self, column.name) for column in fields(self)}
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        """The rows that an index array or a mask selects."""
+        return type(self)(**{name: column[rows] for name, column in self.columns().items()})
+
+
+@dataclass(frozen=True)
+class Samples(_Columns):
+    """One row for each sample, in time order."""
+
+    time: Integers
+    """Nanoseconds since the Unix epoch; an imported recording keeps its own clock."""
+    cpu: Integers
+    """-1 where it was not recorded."""
+    task: Integers
+    event: Integers
+    """Indexes `info.events`."""
+    weight: Integers
+    """The events that the row stands for."""
+    count: Integers
+    """1, except in a service's store, where a row is the sum of `count` samples."""
+    location: Integers
+    stack: Integers
+    """Without call chains, a stack of one frame."""
+    exact: NDArray[np.bool_]
+    """The hardware says that `location` is the instruction that caused the event."""
+
+
+@dataclass(frozen=True)
+class Locations(_Columns):
+    function: Integers
+    offset: Integers
+    """A `FileOffset`; in the kernel, the distance from the start of its text."""
+    address: Integers
+    """An `ElfAddress`, or NO_ADDRESS where the binary could not be read."""
+
+
+@dataclass(frozen=True)
+class Stacks:
+    """Stack `i` is `frames[starts[i]:starts[i + 1]]`: locations, innermost first.
+
+    A caller's location is its return address less one, so it lies inside the call instruction.
+    """
+
+    starts: Integers
+    frames: Integers
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> Integers:
+        return self.frames[self.starts[index] : self.starts[index + 1]]
+
+    @property
+    def depths(self) -> Integers:
+        return np.diff(self.starts)
+
+    @classmethod
+    def from_depths(cls, depths: Integers, frames: Integers) -> Self:
+        return cls(np.concatenate([[0], np.cumsum(depths, dtype=np.int64)]), frames)
+
+    def take(self, rows: Integers) -> Self:
+        depths = self.depths[rows]
+        shift = self.starts[rows] - (np.cumsum(depths) - depths)
+        return self.from_depths(depths, self.frames[np.arange(depths.sum()) + np.repeat(shift, depths)])
+
+
+@dataclass(frozen=True)
+class Profile:
+    info: RecordingInfo
+    samples: Samples
+    tasks: list[Task]
+    stacks: Stacks
+    locations: Locations
+    functions: list[Function]
+    modules: list[Module]
+    tables: dict[str, Table] = field(default_factory=dict)
+    """What only some sources give; docs/format.md lists the tables."""
+
+    @cached_property
+    def location_module(self) -> Integers:
+        """The module index of each location."""
+        of_function = np.array([function.module for function in self.functions], np.int32)
+        return of_function[self.locations.function]
+
+    def find_events(self, name: str | None) -> list[int]:
+        """The events that `--event NAME` means: all for None, and `cycles:u` for `cycles`."""
+        events = self.info.events
+        if name is None:
+            return list(range(len(events)))
+        wanted = name.casefold()
+        found = [i for i, event in enumerate(events) if event.name.casefold() == wanted] or [
+            i
+            for i, event in enumerate(events)
+            if wanted in (event.requested.casefold(), event.name.casefold().rsplit(":", 1)[0])
+        ]
+        if not found:
+            choices = ", ".join(event.name for event in events)
+            raise PmuscopeError(f"the profile has no event '{name}'; choose from: {choices}")
+        return found

@@ -1,0 +1,104 @@
+"""NumPy columns to and from one Parquet part."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from collector.profile.model import Integers
+
+
+class Labels(NamedTuple):
+    """A column of text or bytes: row `i` is `values[codes[i]]`."""
+
+    values: Sequence[str] | Sequence[bytes]
+    codes: Integers
+
+
+class Lists(NamedTuple):
+    """A column of lists: row `i` is `values[starts[i]:starts[i + 1]]`."""
+
+    starts: Integers
+    values: Integers
+
+
+Column = NDArray[Any] | Labels | Lists
+
+
+# Arrow's own conversions import pandas where it is installed, which costs more than a short recording.
+def _buffer(values: Any, dtype: type[np.generic]) -> Any:
+    return pa.py_buffer(np.ascontiguousarray(values, dtype))
+
+
+def _numbers(values: NDArray[Any], dtype: type[np.generic]) -> Any:
+    return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), [None, _buffer(values, dtype)])
+
+
+def _view(array: Any) -> NDArray[Any]:
+    return np.from_dlpack(array)
+
+
+def _to_arrow(column: Column, binary: bool) -> Any:
+    if isinstance(column, Labels):
+        distinct: dict[str | bytes, int] = {}
+        index = np.array([distinct.setdefault(value, len(distinct)) for value in column.values], np.int32)
+        raw = [value.encode() if isinstance(value, str) else value for value in distinct]
+        buffers = [None, _buffer(np.cumsum([0, *map(len, raw)]), np.int32), pa.py_buffer(b"".join(raw))]
+        values = pa.Array.from_buffers(pa.binary() if binary else pa.string(), len(raw), buffers)
+        return pa.DictionaryArray.from_arrays(_numbers(index[column.codes], np.int32), values)
+    if isinstance(column, Lists):
+        return pa.LargeListArray.from_arrays(*(_numbers(values, np.int64) for values in column))
+    if column.dtype == np.bool_:
+        bits = pa.py_buffer(np.packbits(column, bitorder="little"))
+        return pa.Array.from_buffers(pa.bool_(), len(column), [None, bits])
+    return _numbers(column, np.int64)
+
+
+def _from_arrow(array: Any) -> Column:
+    if array.null_count:
+        raise ValueError("a value is missing")
+    if pa.types.is_dictionary(array.type):
+        return Labels(array.dictionary.to_pylist(), _view(array.indices))
+    if pa.types.is_large_list(array.type):
+        return Lists(_view(array.offsets), _view(array.values))
+    if pa.types.is_boolean(array.type):
+        bits = np.unpackbits(np.frombuffer(array.buffers()[1], np.uint8), bitorder="little")
+        return bits[array.offset : array.offset + len(array)].view(np.bool_)
+    return _view(array)
+
+
+def publish(path: Path, mode: int, write: Callable[[BinaryIO], object]) -> None:
+    """Make `path` appear whole or not at all. DuckDB's globs and Spark both pass over the draft's name."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            write(file)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_part(path: Path, columns: Mapping[str, Column], mode: int) -> None:
+    """A column named `path` holds bytes; all other labels are text."""
+    arrays = [_to_arrow(column, binary=name == "path") for name, column in columns.items()]
+    table = pa.Table.from_arrays(arrays, names=list(columns))
+    publish(
+        path, mode, lambda file: pq.write_table(table, file, compression="zstd", write_page_checksum=True)
+    )
+
+
+def read_part(path: Path, skip: Sequence[str] = ()) -> dict[str, Any]:
+    """Raises OSError or ValueError if the part is damaged."""
+    with path.open("rb") as file:
+        try:
+            part = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+            names = [name for name in part.schema_arrow.names if name not in skip]
+            table = part.read(names, use_threads=False).unify_dictionaries()
+            return {name: _from_arrow(table[name].combine_chunks()) for name in names}
+        except pa.ArrowException as error:
+            raise ValueError(str(error)) from error

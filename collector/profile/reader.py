@@ -1,0 +1,186 @@
+"""Reads a profile directory. A damaged part is named and skipped; the rest is kept."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from collector.profile.identity import Ids
+from collector.profile.info import RecordingInfo
+from collector.profile.manifest import read_manifest
+from collector.profile.merge import concatenate, empty_profile, intern, relink
+from collector.profile.model import (
+    NO_ADDRESS,
+    NO_INDEX,
+    UNKNOWN,
+    Function,
+    Integers,
+    Locations,
+    Module,
+    ModuleKind,
+    Profile,
+    Samples,
+    Stacks,
+    Table,
+    Task,
+)
+from collector.profile.parquet import read_part
+from collector.profile.rows import distinct_rows
+
+_SAMPLE_NUMBERS = ("time", "cpu", "weight", "count", "exact")
+_SAMPLE_LABELS = ("process", "thread", "cgroup")
+_REQUIRED = {
+    "locations": {"id", "kind", "path", "build_id", "function", "offset", "address"},
+    "stacks": {"id", "frames"},
+    "samples": {*_SAMPLE_NUMBERS, *_SAMPLE_LABELS, "pid", "tid", "event", "location", "stack"},
+}
+
+
+def read_profile(path: Path) -> Profile:
+    return _Reader(path).read()
+
+
+class _Index:
+    """From IDs to rows. Row 0 stands for every ID whose part is lost."""
+
+    def __init__(self, ids: Sequence[Ids]) -> None:
+        self._ids, self.rows = np.unique(np.concatenate([[0], *ids])[1:], return_index=True)
+
+    def find(self, ids: Ids) -> Integers:
+        if not len(self._ids):
+            return np.zeros(len(ids), np.int32)
+        place = np.searchsorted(self._ids, ids).clip(max=len(self._ids) - 1)
+        return np.where(self._ids[place] == ids, place + 1, 0).astype(np.int32)
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._info = read_manifest(path)
+        self._damaged: list[str] = []
+        self._modules = {Module(ModuleKind.UNKNOWN, UNKNOWN.encode()): 0}
+        self._functions = {Function(UNKNOWN, 0): 0}
+        self._tasks: dict[Task, int] = {}
+
+    def read(self) -> Profile:
+        # Listed first: a running writer has published all that these parts refer to.
+        sample_files = self._files("samples")
+        locations, location_index = self._read_locations()
+        stacks, stack_index = self._read_stacks(location_index)
+        samples: list[Table] = []
+        rows_of_part: dict[str, Integers] = {}
+        first = 0
+        for name, part in self._parts(sample_files, skip=("function", "binary")):
+            samples.append(self._samples(part, location_index, stack_index))
+            rows_of_part[name] = np.arange(first, first := first + len(part["time"]))
+        profile = Profile(
+            self._info,
+            Samples(**concatenate(samples)) if samples else empty_profile(self._info).samples,
+            list(self._tasks),
+            stacks,
+            locations,
+            list(self._functions),
+            list(self._modules),
+            self._read_tables(rows_of_part, location_index),
+        )
+        _warn_of_gaps(self._path, self._info, self._damaged, int(profile.samples.count.sum()))
+        return profile
+
+    def _files(self, table: str) -> list[Path]:
+        return sorted((self._path / table).glob("[!.]*.parquet"))
+
+    def _parts(self, files: list[Path], skip: Sequence[str] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
+        for file in files:
+            try:
+                part = read_part(file, skip)
+            except (OSError, ValueError):
+                part = {}
+            if part and _REQUIRED.get(file.parent.name, set()) <= part.keys() and self._knows_events(part):
+                yield file.name, part
+            else:
+                self._damaged.append(f"{file.parent.name}/{file.name}")
+
+    def _knows_events(self, part: dict[str, Any]) -> bool:
+        named = getattr(part.get("event"), "values", ())
+        return set(named) <= {event.name for event in self._info.events}
+
+    def _read_locations(self) -> tuple[Locations, _Index]:
+        ids = []
+        pieces: list[Table] = [
+            {"function": np.zeros(1, int), "offset": np.zeros(1, int), "address": np.full(1, NO_ADDRESS)}
+        ]
+        for _, part in self._parts(self._files("locations")):
+            labels = [part[name] for name in ("kind", "path", "build_id", "function")]
+            firsts, inverse = distinct_rows([column.codes for column in labels])
+            rows = zip(*([c.values[i] for i in c.codes[firsts].tolist()] for c in labels), strict=True)
+            functions = (
+                Function(
+                    name, self._modules.setdefault(Module(ModuleKind(kind), path, build), len(self._modules))
+                )
+                for kind, path, build, name in rows
+            )
+            function = intern(functions, self._functions)[inverse]
+            pieces.append({"function": function, "offset": part["offset"], "address": part["address"]})
+            ids.append(part["id"])
+        index = _Index(ids)
+        return Locations(**concatenate(pieces)).take(np.append(0, index.rows + 1)), index
+
+    def _read_stacks(self, locations: _Index) -> tuple[Stacks, _Index]:
+        ids = []
+        depths: list[Integers] = [np.ones(1, int)]
+        frames: list[Integers] = [np.zeros(1, np.int32)]
+        for _, part in self._parts(self._files("stacks")):
+            ids.append(part["id"])
+            depths.append(np.diff(part["frames"].starts))
+            frames.append(locations.find(part["frames"].values))
+        index = _Index(ids)
+        stacks = Stacks.from_depths(np.concatenate(depths), np.concatenate(frames))
+        return stacks.take(np.append(0, index.rows + 1)), index
+
+    def _samples(self, part: dict[str, Any], locations: _Index, stacks: _Index) -> Table:
+        labels = [part[name] for name in _SAMPLE_LABELS]
+        firsts, inverse = distinct_rows([part["pid"], part["tid"], *(column.codes for column in labels)])
+        tasks = map(
+            Task,
+            part["pid"][firsts].tolist(),
+            part["tid"][firsts].tolist(),
+            *([column.values[i] for i in column.codes[firsts].tolist()] for column in labels),
+        )
+        names = [event.name for event in self._info.events]
+        return {
+            **{name: part[name] for name in _SAMPLE_NUMBERS},
+            "task": intern(tasks, self._tasks)[inverse],
+            "event": np.array([names.index(n) for n in part["event"].values], np.int16)[part["event"].codes],
+            "location": locations.find(part["location"]),
+            "stack": stacks.find(part["stack"]),
+        }
+
+    def _read_tables(self, rows_of_part: dict[str, Integers], locations: _Index) -> dict[str, Table]:
+        tables = {}
+        for name in sorted({file.parent.name for file in self._path.glob("*/*.parquet")} - _REQUIRED.keys()):
+            pieces = []
+            for file, part in self._parts([file for file in self._files(name) if file.name in rows_of_part]):
+                for column, ids in part.items():
+                    if column.endswith("location"):
+                        part[column] = np.where(ids == NO_INDEX, NO_INDEX, locations.find(ids))
+                pieces.append(relink(part, samples=rows_of_part[file]))
+            if pieces:
+                tables[name] = concatenate(pieces)
+        return tables
+
+
+def _warn_of_gaps(path: Path, info: RecordingInfo, damaged: list[str], samples_read: int) -> None:
+    missing = sum(event.samples for event in info.events) - samples_read
+    if damaged:
+        more = f" and {len(damaged) - 3} more" if len(damaged) > 3 else ""
+        info.warn(
+            f"{path} is damaged: skipped {', '.join(damaged[:3])}{more} and kept the rest; "
+            "restore it from a copy, or record again"
+        )
+    elif missing > 0:
+        info.warn(f"{path} lacks the parts that held {missing:,} samples; copy the whole directory again")
+    elif not info.complete and info.source != "service":
+        info.warn(f"{path} is still being recorded or was cut short; its last few seconds are missing")
+    if damaged or missing > 0:
+        info.complete = False

@@ -1,0 +1,110 @@
+"""Writes a profile directory, one part at a time."""
+
+from pathlib import Path
+
+import numpy as np
+
+from collector.profile.identity import Ids, location_ids, stack_ids
+from collector.profile.info import RecordingInfo
+from collector.profile.manifest import MANIFEST, encode_manifest
+from collector.profile.merge import relink
+from collector.profile.model import Integers, Profile
+from collector.profile.parquet import Column, Labels, Lists, publish, write_part
+
+# Past this many, IDs are forgotten to keep memory flat. A row may then be stored again, which is harmless.
+REMEMBERED_IDS = 1 << 20
+
+
+class _WrittenIds:
+    def __init__(self) -> None:
+        self._ids: Ids = np.zeros(0, np.int64)
+
+    def unwritten(self, ids: Ids) -> Integers:
+        """The positions of the IDs that are new, each ID once."""
+        distinct, positions = np.unique(ids, return_index=True)
+        is_new = np.searchsorted(self._ids, distinct) == np.searchsorted(self._ids, distinct, "right")
+        return np.compress(is_new, positions)
+
+    def add(self, ids: Ids) -> None:
+        kept = self._ids if len(self._ids) < REMEMBERED_IDS else self._ids[:0]
+        self._ids = np.sort(np.concatenate([kept, ids]))
+
+
+class ProfileWriter:
+    """Appends to an existing directory that holds no parts yet. Raises OSError when the disk is full.
+
+    A part's samples are published after all that they refer to, so a reader never sees half a part.
+    """
+
+    def __init__(self, path: Path, *, group_readable: bool = False) -> None:
+        self.path = path
+        self._file_mode, self._folder_mode = (0o640, 0o750) if group_readable else (0o600, 0o700)
+        self._parts = 0
+        self._locations, self._stacks = _WrittenIds(), _WrittenIds()
+
+    def write_info(self, info: RecordingInfo) -> None:
+        publish(self.path / MANIFEST, self._file_mode, lambda file: file.write(encode_manifest(info)))
+
+    def append(self, part: Profile) -> None:
+        if len(part.samples) or part.tables:
+            self._parts += 1
+            of_location = location_ids(part)
+            of_stack = stack_ids(part.stacks, of_location)
+            self._write_locations(part, of_location)
+            self._write_stacks(part, of_stack, of_location)
+            for name, table in part.tables.items():
+                self._write(name, dict(relink(table, locations=of_location)))
+            self._write("samples", _sample_columns(part, of_location, of_stack))
+        self.write_info(part.info)
+
+    def _write(self, table: str, columns: dict[str, Column]) -> None:
+        folder = self.path / table
+        folder.mkdir(self._folder_mode, exist_ok=True)
+        write_part(folder / f"{self._parts:08}.parquet", columns, self._file_mode)
+
+    def _write_locations(self, part: Profile, ids: Ids) -> None:
+        new = self._locations.unwritten(ids)
+        if len(new):
+            module = part.location_module[new]
+            columns: dict[str, Column] = {
+                "id": ids[new],
+                "kind": Labels([m.kind.value for m in part.modules], module),
+                "path": Labels([m.path for m in part.modules], module),
+                "build_id": Labels([m.build_id for m in part.modules], module),
+                "function": Labels([f.name for f in part.functions], part.locations.function[new]),
+                "offset": part.locations.offset[new],
+                "address": part.locations.address[new],
+            }
+            self._write("locations", columns)
+            self._locations.add(ids[new])
+
+    def _write_stacks(self, part: Profile, ids: Ids, of_location: Ids) -> None:
+        new = self._stacks.unwritten(ids)
+        if len(new):
+            stacks = part.stacks.take(new)
+            self._write(
+                "stacks", {"id": ids[new], "frames": Lists(stacks.starts, of_location[stacks.frames])}
+            )
+            self._stacks.add(ids[new])
+
+
+def _sample_columns(part: Profile, of_location: Ids, of_stack: Ids) -> dict[str, Column]:
+    samples, tasks = part.samples, part.tasks
+    return {
+        "time": samples.time,
+        "cpu": samples.cpu,
+        "pid": np.array([task.pid for task in tasks], np.int64)[samples.task],
+        "tid": np.array([task.tid for task in tasks], np.int64)[samples.task],
+        "process": Labels([task.process for task in tasks], samples.task),
+        "thread": Labels([task.thread for task in tasks], samples.task),
+        "cgroup": Labels([task.cgroup for task in tasks], samples.task),
+        "event": Labels([event.name for event in part.info.events], samples.event),
+        "weight": samples.weight,
+        "count": samples.count,
+        "location": of_location[samples.location],
+        "stack": of_stack[samples.stack],
+        "exact": samples.exact,
+        # Repeated from the locations, so that an SQL engine ranks functions without a join.
+        "function": Labels([f.name for f in part.functions], part.locations.function[samples.location]),
+        "binary": Labels([m.name for m in part.modules], part.location_module[samples.location]),
+    }

@@ -1,0 +1,1 @@
+"""Targets, counting, sampling, and the timeline of processes and mappings."""

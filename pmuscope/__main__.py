@@ -1,0 +1,3 @@
+from pmuscope.cli.main import main
+
+main()

@@ -1,0 +1,19 @@
+"""Options that the verbs which print findings share."""
+
+import click
+
+format_option = click.option(
+    "--format", "output_format", type=click.Choice(["text", "json", "csv"]), default="text", show_default=True
+)
+event_option = click.option("--event", metavar="NAME", help="Only this event.")
+limit_option = click.option(
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="At most N rows; 0 is all.  [default: 20 in text, else all]",
+)
+
+
+def row_limit(limit: int | None, output_format: str) -> int | None:
+    """What `--limit` comes to, as the end of a slice."""
+    return (20 if output_format == "text" else None) if limit is None else limit or None

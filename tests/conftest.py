@@ -1,0 +1,64 @@
+"""Fixtures for every test, and the rule that in CI only missing hardware excuses a skip."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from tests.support import WORKLOADS, require_program
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("PMUSCOPE_NO_SKIPS") and not item.get_closest_marker("hardware"):
+        report.outcome, report.longrepr = "failed", f"skipped where nothing may be: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keeps the tests away from the user's own cache and calibration."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+            patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
+        yield
+
+
+@pytest.fixture(scope="session")
+def build():
+    """`build("frames", "-no-pie")` compiles tests/workloads/frames.c once, where any user can run it."""
+    built = {}
+    with tempfile.TemporaryDirectory(prefix="pmuscope-workloads-") as folder:
+        os.chmod(folder, 0o755)
+
+        def compile_once(name, *flags, compiler="cc"):
+            key = (name, flags, compiler)
+            if key not in built:
+                require_program(compiler)
+                source = WORKLOADS / (name if Path(name).suffix else f"{name}.c")
+                program = Path(folder, str(len(built)), source.stem)
+                program.parent.mkdir(exist_ok=True)
+                defaults = ["-O1", "-g", "-fno-omit-frame-pointer", "-pthread"]
+                subprocess.run([compiler, *defaults, source, *flags, "-o", program], check=True)
+                built[key] = program
+            return built[key]
+
+        yield compile_once
+
+
+@pytest.fixture(scope="session")
+def recordings():
+    """The folder of public recordings from real PMUs, which is not part of the project."""
+    folder = os.environ.get("PMUSCOPE_RECORDINGS")
+    if not folder:
+        pytest.skip("PMUSCOPE_RECORDINGS does not name a folder of recordings")
+    return Path(folder)

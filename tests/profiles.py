@@ -1,0 +1,45 @@
+"""Small profiles made by hand."""
+
+import numpy as np
+
+from collector.profile.info import EventInfo, RecordingInfo
+from collector.profile.merge import intern
+from collector.profile.model import Function, Locations, Module, ModuleKind, Profile, Samples, Stacks, Task
+
+
+def make_profile(
+    stacks, *, weight=1000, event="cpu-clock", binary=b"/opt/program", process="program", start=0
+):
+    """`stacks` maps "main;walk" to a number of samples. They come a millisecond apart."""
+    functions = {}
+    frames = [intern(reversed(stack.split(";")), functions) for stack in stacks]
+    stack = np.repeat(np.arange(len(stacks)), list(stacks.values()))
+    zeros = np.zeros(len(stack), np.int64)
+    time = start + np.arange(len(stack)) * 1_000_000
+    leaves = np.array([stack_frames[0] for stack_frames in frames])
+    kind = "clock" if "clock" in event else "hardware"
+    counted = EventInfo(
+        event, event, kind, periods="randomized", samples=len(stack), total=len(stack) * weight
+    )
+    offsets = 0x1000 + 0x100 * np.arange(len(functions))
+    return Profile(
+        RecordingInfo(target=process, events=[counted], start=start, end=start + len(stack) * 1_000_000),
+        Samples(
+            time, zeros, zeros, zeros, zeros + weight, zeros + 1, leaves[stack], stack, zeros.astype(bool)
+        ),
+        [Task(100, 100, process, process, "/")],
+        Stacks.from_depths(np.array([len(stack_frames) for stack_frames in frames]), np.concatenate(frames)),
+        Locations(np.arange(len(functions)), offsets, offsets),
+        [Function(name, 0) for name in functions],
+        [Module(ModuleKind.ELF, binary)],
+    )
+
+
+def folded(profile):
+    """The inverse of `make_profile`."""
+    counts = {}
+    for stack, count in zip(profile.samples.stack, profile.samples.count, strict=True):
+        names = [profile.functions[profile.locations.function[frame]].name for frame in profile.stacks[stack]]
+        key = ";".join(reversed(names))
+        counts[key] = counts.get(key, 0) + int(count)
+    return counts
