@@ -1,0 +1,1 @@
+"""Profiles in forms that other tools, and people, read."""

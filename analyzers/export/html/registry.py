@@ -1,0 +1,7 @@
+"""The analyzers' sections, in the page's order. They follow the flame graph and the hot functions."""
+
+from analyzers.export.html.section import Section
+
+ANALYZER_SECTIONS: list[Section] = [
+    # One `Section("Title", module.build)` for each.
+]
