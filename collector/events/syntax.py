@@ -1,0 +1,119 @@
+"""perf's event syntax, taken apart without looking at the machine."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from collector.errors import PmuscopeError
+
+MAX_TEXT_LENGTH = 65_536
+MAX_EVENT_LENGTH = 1_024
+MAX_EVENTS = 1_024
+
+# Commas between a PMU's slashes do not end the event. A watchpoint's /LEN has no closing slash.
+_EVENT = re.compile(r"\s*(?:mem:\w*/\d\w*)?[^,{}/]*(?:/[^/{}]*/[^,{}/]*)?", re.IGNORECASE)
+_OPEN = re.compile(r"\s*\{")
+_CLOSE = re.compile(r"\}\s*(?::([^,{}]*))?")
+_MODIFIERS = "ukhpPIGHDW"
+
+
+class Written(NamedTuple):
+    """One event as the user wrote it."""
+
+    text: str
+    group_modifiers: str = ""
+
+
+def split_groups(text: str) -> list[list[Written]]:
+    if len(text) > MAX_TEXT_LENGTH:
+        raise PmuscopeError(
+            f"the event list is longer than {MAX_TEXT_LENGTH:,} characters; name fewer events"
+        )
+    groups, position = [], 0
+    while position <= len(text):
+        group, position = _take_group(text, position)
+        groups.append(group)
+        if text[position : position + 1] not in ("", ","):
+            raise _unexpected(text, position)
+        position += 1
+    # A stray comma names nothing, so it cannot be ambiguous.
+    groups = [named for group in groups if (named := [event for event in group if event.text])]
+    if not groups:
+        raise PmuscopeError("no event is named; see `pmuscope list`")
+    if sum(map(len, groups)) > MAX_EVENTS:
+        raise PmuscopeError(f"more than {MAX_EVENTS:,} events are named; name fewer")
+    return groups
+
+
+def _take_group(text: str, position: int) -> tuple[list[Written], int]:
+    opening = _OPEN.match(text, position)
+    if not opening:
+        event, position = _take_event(text, position)
+        return [Written(event)], position
+    events, position = [], opening.end()
+    while True:
+        event, position = _take_event(text, position)
+        events.append(event)
+        if closing := _CLOSE.match(text, position):
+            return [Written(event, (closing[1] or "").strip()) for event in events], closing.end()
+        if not text.startswith(",", position):
+            raise _unexpected(text, position)
+        position += 1
+
+
+def _take_event(text: str, position: int) -> tuple[str, int]:
+    match = _EVENT.match(text, position)
+    assert match, "the pattern matches the empty string"
+    if len(event := match[0].strip()) > MAX_EVENT_LENGTH:
+        raise PmuscopeError(f"event {event[:40]!r}... is longer than {MAX_EVENT_LENGTH:,} characters")
+    return event, match.end()
+
+
+def _unexpected(text: str, position: int) -> PmuscopeError:
+    found = text[position : position + 1]
+    problem = {
+        "": "a '{' is never closed",
+        "{": "groups do not nest, and a comma comes before '{'",
+        "}": "a '}' closes no group",
+        "/": "a '/' has no partner, as in cpu/event=0x3c/",
+    }.get(found, "a comma must follow a group")
+    return PmuscopeError(
+        f"cannot read the events at {text[max(0, position - 30) : position + 10]!r}: {problem}"
+    )
+
+
+def read_modifiers(letters: str) -> str | None:
+    """The letters in their proper case, or None if they are not modifiers. Case tells h from H, p from P."""
+    proper = "".join(letter if letter in _MODIFIERS else letter.swapcase() for letter in letters)
+    if proper.count("P") > 1:
+        proper = proper.replace("P", "p")
+    return proper if set(proper) <= set(_MODIFIERS) else None
+
+
+def check_modifiers(letters: str, event: str) -> str:
+    proper = read_modifiers(letters)
+    if proper is None:
+        raise PmuscopeError(
+            f"unknown modifier in {letters!r} of {event!r}; the choices are {', '.join(_MODIFIERS)}"
+        )
+    return proper
+
+
+def split_terms(text: str) -> list[tuple[str, str | None]]:
+    """`event=0x3c, edge` as (name in lower case, value) pairs."""
+    parts = (term.partition("=") for term in text.split(",") if term.strip())
+    return [(name.strip().lower(), value.strip() if equals else None) for name, equals, value in parts]
+
+
+def read_number(text: str, what: str) -> int:
+    if not re.fullmatch(r"0[xX][0-9a-fA-F]+|[0-9]+", text):
+        raise PmuscopeError(f"{what} must be a decimal or 0x number, not {text!r}")
+    return int(text, 16 if text[:2].lower() == "0x" else 10)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A clause that names the nearest choice, or nothing."""
+    import difflib
+
+    nearest = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.7)
+    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
