@@ -1,0 +1,1 @@
+"""Exact branch traces, under Valgrind."""

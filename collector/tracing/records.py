@@ -1,0 +1,111 @@
+"""Reads the file that tracer.c writes. The layouts here mirror its structures."""
+
+import enum
+import struct
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from collector.binaries.mapped import MappedFile
+from collector.profile.model import Integers
+
+HISTORY_DEPTH = 16
+NO_BRANCH, NOT_TAKEN, TAKEN = range(3)
+Records = NDArray[Any]
+
+
+class _Kind(enum.IntEnum):
+    BEGIN = 0
+    END = 1
+    MODULE = 2
+    RUNS = 3
+    SLICE = 4
+    HISTORIES = 5
+    UNDECODED = 6
+
+
+_HEAD = struct.Struct("II")
+_MODULE = struct.Struct("qqqQQ")
+_UNDECODED = struct.Struct("qqq")
+_RUN = np.dtype(
+    [
+        ("key", "i8"),
+        ("module", "i8"),
+        ("offset", "i8"),
+        ("outcome", "u1"),
+        ("count", "u1"),
+        ("lengths", "54u1"),
+    ]
+)
+_SLICE_HEAD = np.dtype([("time", "i8"), ("pid", "i8"), ("tid", "i8"), ("process", "S16")])
+_SLICE_ROW = np.dtype([("run", "i8"), ("executions", "i8"), ("mispredicted", "i8")])
+_HISTORY = np.dtype(
+    [
+        *((name, "i8") for name in ("weight", "run", "earlier_run")),
+        ("branch_runs", "i8", HISTORY_DEPTH),
+        *((name, "u2") for name in ("position", "earlier_position", "distance", "depth")),
+    ]
+)
+
+
+class Undecoded(NamedTuple):
+    """An instruction that Valgrind could not run."""
+
+    module: int
+    offset: int
+    first_byte: int
+
+
+@dataclass(frozen=True)
+class Trace:
+    modules: dict[int, MappedFile]
+    runs: Records
+    """Each once, sorted by key."""
+    slices: Records
+    """One thread's each, in the order that they ended."""
+    rows: Records
+    slice_of_row: Integers
+    histories: Records
+    undecoded: list[Undecoded]
+    processes: int
+    unfinished: int
+    """Processes whose last records are missing."""
+
+
+def parse_trace(data: memoryview) -> Trace:
+    """A last record that is cut short is left out."""
+    bodies: dict[int, list[memoryview]] = defaultdict(list)
+    position = 0
+    while position + _HEAD.size <= len(data):
+        kind, size = _HEAD.unpack_from(data, position)
+        position += _HEAD.size + size
+        if position <= len(data):
+            bodies[kind].append(data[position - size : position])
+    runs = _join(bodies[_Kind.RUNS], _RUN)
+    rows = [body[_SLICE_HEAD.itemsize :] for body in bodies[_Kind.SLICE]]
+    return Trace(
+        modules=dict(map(_module, reversed(bodies[_Kind.MODULE]))),  # the earliest mapping stands
+        runs=runs[np.unique(runs["key"], return_index=True)[1]],
+        slices=_join([body[: _SLICE_HEAD.itemsize] for body in bodies[_Kind.SLICE]], _SLICE_HEAD),
+        rows=_join(rows, _SLICE_ROW),
+        slice_of_row=np.repeat(np.arange(len(rows)), [len(body) // _SLICE_ROW.itemsize for body in rows]),
+        histories=_join(bodies[_Kind.HISTORIES], _HISTORY),
+        undecoded=[Undecoded(*_UNDECODED.unpack(body)) for body in bodies[_Kind.UNDECODED]],
+        processes=len(bodies[_Kind.BEGIN]),
+        unfinished=len(bodies[_Kind.BEGIN]) - len(bodies[_Kind.END]),
+    )
+
+
+def _join(bodies: list[memoryview], layout: np.dtype[Any]) -> Records:
+    return np.frombuffer(b"".join(bodies), layout)
+
+
+def _module(body: memoryview) -> tuple[int, MappedFile]:
+    key, time, pid, device, inode = _MODULE.unpack_from(body)
+    path = bytes(body[_MODULE.size :])
+    return key, MappedFile(
+        path or b"//anon", is_anonymous=not path, pid=pid, device=device, inode=inode, mapped_at=time
+    )
