@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from collector.profile.model import Integers, Module
+import numpy as np
+
+from collector.profile.model import NO_ADDRESS, UNKNOWN, Integers, Module
 
 
 @dataclass(frozen=True)
@@ -44,3 +46,15 @@ class Resolved(NamedTuple):
     function: Integers
     """Indexes `names`."""
     names: list[str]
+
+
+def named_by_offset(module: Module, offsets: Integers, mark: str = " (file offset)") -> Resolved:
+    """For a binary that cannot be read, where nothing tells one function from the next."""
+    rows, binary = np.arange(len(offsets)), module.short_name
+    names = [f"{binary}+{offset % 2**64:#x}{mark}" for offset in offsets.tolist()]
+    return Resolved(module, rows, offsets, np.full(len(rows), NO_ADDRESS), rows, names)
+
+
+def named_alike(module: Module, offsets: Integers, name: str = UNKNOWN) -> Resolved:
+    rows = np.arange(len(offsets))
+    return Resolved(module, rows, offsets, np.full(len(rows), NO_ADDRESS), np.zeros_like(rows), [name])

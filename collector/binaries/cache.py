@@ -1,0 +1,57 @@
+"""Copies of sampled binaries by build ID, so that a profile outlives a rebuild."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+from collector.binaries.debugfiles import build_id_path
+from collector.binaries.elf import Elf
+from collector.binaries.files import File
+from collector.binaries.locate import copies, first_usable, roots_at
+
+MAX_CACHE_BYTES = 1 << 30
+MAX_CACHED_FILE_BYTES = MAX_CACHE_BYTES // 4
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "pmuscope", "binaries")
+
+
+def open_cached(build_id: str) -> Elf:
+    return first_usable(copies(roots_at([cache_folder()]), b"", build_id))
+
+
+def store(file: File, folder: Path, identity: str, suffix: str = "") -> bool:
+    """Returns whether it had to copy. A copy, since a link would follow a rewrite of the original."""
+    target = folder / build_id_path(identity, suffix)
+    with contextlib.suppress(FileNotFoundError):
+        # A stripped binary shares its build ID with the original, which is the better one to keep.
+        if target.stat().st_size >= file.size:
+            os.utime(target)
+            return False
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    number, partial = tempfile.mkstemp(dir=target.parent, prefix="partial-")
+    try:
+        with open(number, "wb") as copy:
+            copy.writelines(file.chunks(0, file.size))
+        if not file.was_rewritten():
+            os.replace(partial, target)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+    return True
+
+
+def trim(folder: Path, budget: int = MAX_CACHE_BYTES) -> None:
+    """Removes the copies that were sampled longest ago."""
+    kept = []
+    for path in folder.glob(".build-id/*/*"):
+        with contextlib.suppress(FileNotFoundError):  # Another run may be trimming too.
+            status = path.stat()
+            kept.append((status.st_mtime_ns, status.st_size, path))
+    for _, size, path in sorted(kept, reverse=True):
+        budget -= size
+        if budget < 0:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,101 @@
+"""Opening files that other users control: only regular files, never through mmap, never outside a root."""
+
+import errno
+import os
+import stat
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+_MAX_LINKS = 40
+_CHUNK = 1 << 20
+
+
+class Descriptor:
+    """Closes itself with its last reference, so that dropping it from a cache is enough."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        weakref.finalize(self, os.close, number)
+
+    @property
+    def path(self) -> str:
+        """Names the file even when it is deleted or in another namespace."""
+        return f"/proc/self/fd/{self.number}"
+
+
+class File(Descriptor):
+    """A regular file. A mapping of it would end in SIGBUS if its owner truncated it."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.status = os.fstat(number)
+
+    @classmethod
+    def open(cls, path: str | bytes | Path) -> Self:
+        # O_PATH looks without opening: opening a FIFO blocks, and opening a device can set it off.
+        found = Descriptor(os.open(path, os.O_PATH))
+        if not stat.S_ISREG(os.fstat(found.number).st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file")
+        return cls(os.open(found.path, os.O_RDONLY | os.O_NONBLOCK))
+
+    @classmethod
+    def in_memory(cls, contents: bytes) -> Self:
+        number = os.memfd_create("pmuscope")
+        os.write(number, contents)
+        return cls(number)
+
+    @property
+    def size(self) -> int:
+        return self.status.st_size
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """Changes whenever the contents may have."""
+        return self.status.st_dev, self.status.st_ino, self.size, self.status.st_ctime_ns
+
+    def was_rewritten(self) -> bool:
+        """Since it was opened."""
+        now = os.fstat(self.number)
+        return (now.st_size, now.st_mtime_ns) != (self.size, self.status.st_mtime_ns)
+
+    def read(self, offset: int, size: int) -> bytes:
+        """As much of the range as the file holds."""
+        size = min(size, self.size - offset)
+        return os.pread(self.number, size, offset) if size > 0 and offset >= 0 else b""
+
+    def chunks(self, offset: int, size: int) -> Iterator[bytes]:
+        end = min(offset + size, self.size)
+        for start in range(offset, end, _CHUNK):
+            yield self.read(start, min(_CHUNK, end - start))
+
+
+class Root:
+    """A folder that stands for `/`, even to absolute links and `..`."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.folder = Descriptor(os.open(path, os.O_PATH | os.O_DIRECTORY))
+
+    def open(self, path: bytes, *, follow: bool = True) -> File:
+        """`follow=False` refuses a link as the last component."""
+        if b"\0" in path:
+            raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
+        # openat2(RESOLVE_IN_ROOT) does this walk, but container runtimes' seccomp filters often deny it.
+        folders, pending, links = [self.folder], path.split(b"/")[::-1], 0
+        while pending:
+            name = pending.pop()
+            if name == b"..":
+                folders = folders[:-1] or folders
+            elif name not in (b"", b"."):
+                entry = Descriptor(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folders[-1].number))
+                if not stat.S_ISLNK(os.fstat(entry.number).st_mode):
+                    folders.append(entry)
+                    continue
+                links += 1
+                if links > _MAX_LINKS or not (follow or pending):
+                    raise OSError(errno.ELOOP, "Is a symbolic link" if links == 1 else "Too many links")
+                target = os.readlink(b"", dir_fd=entry.number)
+                folders = folders[:1] if target.startswith(b"/") else folders
+                pending += target.split(b"/")[::-1]
+        return File.open(folders[-1].path)

@@ -1,0 +1,159 @@
+"""Names for generated code, from the `/tmp/perf-PID.map` that a runtime writes."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from collector.binaries.files import File, Root
+from collector.binaries.mapped import Resolved
+from collector.binaries.processes import GRACE_SECONDS, ProcessRoots
+from collector.binaries.recent import Recent
+from collector.profile.model import NO_ADDRESS, NO_INDEX, Integers, Module, ModuleKind, as_text
+
+JIT_MODULE = Module(ModuleKind.JIT, b"[jit]")
+MAX_MAP_BYTES = 32 << 20
+"""Of a longer map, this much of its end is read."""
+_MAX_ENTRIES = 1 << 19
+_MAX_NAME_BYTES = 1024
+_MAX_OPEN_MAPS = 64
+_CACHE_BYTES = 16 << 20
+_TAIL_BYTES = 256
+_ENTRY = re.compile(rb"^ *(?:0x)?0*([0-9a-f]{1,15})[ \t]+(?:0x)?0*([0-9a-f]{1,12})[ \t]+(?=\S)", re.M | re.I)
+
+
+class JitMap:
+    """Lines are `START SIZE NAME`. Names stay in the file until they are hit."""
+
+    def __init__(self) -> None:
+        self.entries = np.zeros((0, 3), np.int64)
+        """Start, end and the name's place in the file, in the file's order."""
+        self._consumed = 0
+        self._tail = b""
+
+    def update(self, file: File) -> None:
+        if file.read(self._consumed - len(self._tail), len(self._tail)) != self._tail:
+            self.entries, self._consumed = self.entries[:0], 0  # The JVM writes its map anew each time.
+        start = max(self._consumed, file.size - MAX_MAP_BYTES)
+        is_mid_line, parts, pending = start > self._consumed, [self.entries], b""
+        for chunk in file.chunks(start, file.size - start):
+            text = pending + chunk
+            # What follows the last newline is half a line, until the runtime writes the rest.
+            first, last = text.find(b"\n") + 1 if is_mid_line else 0, text.rfind(b"\n") + 1
+            rows = [
+                (int(m[1], 16), int(m[2], 16), start + m.end()) for m in _ENTRY.finditer(text, first, last)
+            ]
+            parts.append(np.array(rows, np.int64).reshape(-1, 3))
+            parts[-1][:, 1] += parts[-1][:, 0]
+            is_mid_line, start, pending = is_mid_line and not last, start + last, text[last:]
+        if len(parts) > 1:
+            self.entries = np.concatenate(parts)[-_MAX_ENTRIES:].copy()
+        self._consumed = start
+        self._tail = file.read(max(start - _TAIL_BYTES, 0), min(start, _TAIL_BYTES))
+
+    def find(self, addresses: Integers) -> Integers:
+        """The last entry that covers each address, or NO_INDEX: a runtime reuses freed code space."""
+        order = np.argsort(addresses)
+        firsts, lasts = np.searchsorted(addresses[order], self.entries[:, :2].T)
+        found = np.full(len(addresses), NO_INDEX)
+        for entry in np.flatnonzero(lasts > firsts).tolist():
+            found[firsts[entry] : lasts[entry]] = entry
+        return found[np.argsort(order)]
+
+    def name(self, file: File, entry: int) -> str:
+        return as_text(file.read(int(self.entries[entry, 2]), _MAX_NAME_BYTES).split(b"\n")[0].rstrip())
+
+
+class _Writer(NamedTuple):
+    """What is known of the process whose map is wanted."""
+
+    root: Root
+    pid: int
+    """In its own PID namespace."""
+    users: set[int]
+    started_at: float = 0
+
+
+class JitNames:
+    def __init__(
+        self, warn: Callable[[str], None], roots: ProcessRoots | None, fallbacks: list[Root]
+    ) -> None:
+        """`roots` is None for a recording. `fallbacks` serve where the process cannot be asked."""
+        self._warn, self._roots, self._fallbacks = warn, roots, fallbacks
+        self._writers: Recent[_Writer] = Recent(_MAX_OPEN_MAPS, GRACE_SECONDS)
+        self._files: Recent[File] = Recent(_MAX_OPEN_MAPS, GRACE_SECONDS)
+        self._maps: Recent[JitMap] = Recent(_CACHE_BYTES)
+
+    def resolve(self, pid: int, addresses: Integers) -> Resolved | None:
+        """Answers only for the addresses that the map covers; None where there is no map."""
+        file = self._open(pid)
+        if file is None:
+            return None
+        key = pid, file.status.st_dev, file.status.st_ino
+        entries = self._maps.get(key) or JitMap()
+        entries.update(file)
+        self._maps.put(key, entries, entries.entries.nbytes + 1024)
+        found = entries.find(addresses)
+        rows = np.flatnonzero(found != NO_INDEX)
+        hit, function = np.unique(found[rows], return_inverse=True)
+        names = [entries.name(file, entry) for entry in hit.tolist()]
+        return Resolved(JIT_MODULE, rows, addresses[rows], np.full(len(rows), NO_ADDRESS), function, names)
+
+    def _open(self, pid: int) -> File | None:
+        for writer in self._possible_writers(pid):
+            path = f"/tmp/perf-{writer.pid}.map"
+            try:
+                file = writer.root.open(path.encode(), follow=False)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                fault = f"cannot be read ({error.strerror})"
+            else:
+                if not (fault := _fault(file, writer)):
+                    return self._files.put(pid, file)
+            self._warn(f"{path} {fault}, so JIT code has no names; remove it and restart the program")
+            return None
+        # A runtime may remove its map as it exits.
+        held = self._files.get(pid)
+        return File.open(held.path) if held else None
+
+    def _possible_writers(self, pid: int) -> list[_Writer]:
+        if self._roots and (root := self._roots.of(pid)):
+            with contextlib.suppress(OSError):
+                self._writers.put(pid, _describe(pid, root))
+        if writer := self._writers.get(pid):
+            return [writer]
+        return [_Writer(root, pid, {os.geteuid()}) for root in self._fallbacks]
+
+    def expire(self) -> None:
+        self._writers.expire()
+        self._files.expire()
+
+    def close(self) -> None:
+        for cache in (self._writers, self._files, self._maps):
+            cache.clear()
+
+
+def _describe(pid: int, root: Root) -> _Writer:
+    lines = Path(f"/proc/{pid}/status").read_bytes().split(b"\n")
+    status = {name: rest.split() for name, _, rest in (line.partition(b":") for line in lines)}
+    ticks = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+    inner_pid = int(status.get(b"NSpid", [b"%d" % pid])[-1])
+    return _Writer(root, inner_pid, {int(user) for user in status[b"Uid"]}, time.time() - age)
+
+
+def _fault(file: File, writer: _Writer) -> str:
+    """Anyone can plant a file in /tmp, and its lines would end up in a profile."""
+    if file.status.st_uid not in {0, *writer.users}:
+        return f"belongs to another user ({file.status.st_uid})"
+    if file.status.st_nlink > 1:
+        return "is a hard link"
+    if file.status.st_mtime < writer.started_at - 1:
+        return "is left from an earlier process"
+    return ""

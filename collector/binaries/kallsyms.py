@@ -1,0 +1,78 @@
+"""The running kernel's symbols. The text is 5 MB or more, so only the lines that are hit become objects."""
+
+import binascii
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from collector.profile.model import NO_INDEX, Integers
+
+_MAX_FUNCTION_BYTES = 256 << 10
+"""The file gives no sizes. An address further than this from a symbol belongs to something unlisted."""
+_END_MARKERS = (b"_etext", b"_einittext")
+
+
+class KernelSymbol(NamedTuple):
+    address: int
+    name: bytes
+    owner: bytes
+    """A module or `[bpf]`, in brackets; empty for the kernel itself."""
+
+
+class Kallsyms:
+    """Lines are `ADDRESS TYPE NAME`, then a tab and `[OWNER]` outside the kernel itself."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        self._digits = digits = text.find(b" ")
+        self._bases: dict[bytes, int] = {}
+        self._lines = np.zeros(0, np.int32)
+        self._addresses = np.zeros(0, np.uint64)
+        if digits not in (8, 16):
+            return
+        data = np.frombuffer(text, np.uint8)
+        lines = np.concatenate([[0], np.flatnonzero(data == ord("\n")) + 1])[:-1].astype(np.int32)
+        hexadecimal = sliding_window_view(data, digits)[lines].tobytes()
+        addresses = np.frombuffer(binascii.unhexlify(hexadecimal), f">u{digits // 2}").astype(np.uint64)
+        # Hidden addresses read as zero.
+        order = np.argsort(addresses, kind="stable")[np.count_nonzero(addresses == 0) :]
+        self._lines, self._addresses = lines[order], addresses[order]
+
+    def __bool__(self) -> bool:
+        return len(self._lines) > 0
+
+    def find(self, addresses: Integers) -> Integers:
+        """The row of each unsigned address, or NO_INDEX. Among aliases it is the last, as in perf."""
+        rows = np.searchsorted(self._addresses, addresses, "right") - 1
+        return np.where(addresses - self._addresses[rows] < _MAX_FUNCTION_BYTES, rows, NO_INDEX)
+
+    def function(self, row: int) -> KernelSymbol | None:
+        start = int(self._lines[row]) + self._digits + 1
+        line = self._text[start : self._text.index(b"\n", start)]
+        name, _, owner = line[2:].partition(b"\t")
+        if row == NO_INDEX or line[:1] not in b"tTwW" or name in _END_MARKERS:
+            return None
+        return KernelSymbol(int(self._addresses[row]), name, owner)
+
+    def address_of(self, name: bytes) -> int | None:
+        """Of a symbol in the kernel itself."""
+        end = self._text.find(b" " + name + b"\n")
+        return int(self._text[end - 2 - self._digits : end - 2], 16) if end > 0 else None
+
+    def base(self, symbol: KernelSymbol) -> int:
+        """What offsets count from: the start of the kernel's or the module's text, or of generated code."""
+        if symbol.owner == b"[bpf]" or symbol.owner.startswith(b"[__builtin__"):
+            return symbol.address
+        if symbol.owner not in self._bases:
+            self._bases[symbol.owner] = self._start_of_text(symbol.owner)
+        return self._bases[symbol.owner]
+
+    def _start_of_text(self, owner: bytes) -> int:
+        if not owner:
+            return self.address_of(b"_text") or self.address_of(b"_stext") or int(self._addresses[0])
+        # A module's lines are adjacent in the file.
+        tag = b"\t" + owner + b"\n"
+        first = self._text.rfind(b"\n", 0, self._text.find(tag)) + 1
+        rows = np.flatnonzero((self._lines >= first) & (self._lines < self._text.rfind(tag)))
+        return next(symbol.address for row in rows.tolist() if (symbol := self.function(row)))

@@ -1,0 +1,129 @@
+"""Names for kernel addresses, and offsets that do not give away where the kernel was loaded."""
+
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from collector.binaries.elf import build_id_in, same_build
+from collector.binaries.kallsyms import Kallsyms
+from collector.binaries.mapped import MappedFile, Resolved, named_alike, named_by_offset
+from collector.binaries.names import readable
+from collector.profile.model import NO_ADDRESS, UNKNOWN, Integers, Module, ModuleKind, as_text
+
+KERNEL_PATH = b"[kernel.kallsyms]"
+_FIRST_REREAD_SECONDS, _LAST_REREAD_SECONDS = 1.0, 60.0
+
+
+class KernelNames:
+    def __init__(self, warn: Callable[[str], None], root: Path = Path("/")) -> None:
+        """`root` holds `proc` and `sys`."""
+        self._warn, self._root = warn, root
+        self._reader: threading.Thread | None = None
+        self._symbols = Kallsyms(b"")
+        self._read_at, self._reread_after = 0.0, _FIRST_REREAD_SECONDS
+
+    def prefetch(self) -> None:
+        if self._reader is None:
+            self._reader = threading.Thread(target=self._load, name="kallsyms", daemon=True)
+            self._reader.start()
+
+    def _read(self, path: str) -> bytes:
+        try:
+            return (self._root / path).read_bytes()
+        except OSError:
+            return b""
+
+    def _load(self) -> None:
+        self._symbols = Kallsyms(self._read("proc/kallsyms"))
+        self._read_at = time.monotonic()
+
+    def _are_visible(self) -> bool:
+        self.prefetch()
+        assert self._reader is not None
+        self._reader.join()
+        if not self._symbols:
+            self._warn(
+                "/proc/kallsyms hides its addresses, so kernel functions show as [unknown]; "
+                "run with CAP_SYSLOG, or set kernel.kptr_restrict=0"
+            )
+        return bool(self._symbols)
+
+    @cached_property
+    def build_id(self) -> str:
+        return build_id_in(self._read("sys/kernel/notes"))
+
+    def _module(self, owner: bytes) -> Module:
+        if not owner:
+            return Module(ModuleKind.KERNEL, KERNEL_PATH, self.build_id)
+        notes = self._read(f"sys/module/{os.fsdecode(owner[1:-1])}/notes/.note.gnu.build-id")
+        return Module(ModuleKind.KERNEL, owner, build_id_in(notes))
+
+    def resolve_live(self, addresses: Integers) -> list[Resolved]:
+        if not self._are_visible():
+            return [named_alike(self._module(b""), np.zeros_like(addresses))]
+        answers = self._resolve(addresses)
+        may_be_stale = any(a.module.path != KERNEL_PATH or UNKNOWN in a.names for a in answers)
+        if may_be_stale and time.monotonic() - self._read_at > self._reread_after:
+            # Modules and BPF programs come and go, but reading the file is slow: back off.
+            self._reread_after = min(2 * self._reread_after, _LAST_REREAD_SECONDS)
+            self._load()
+            return self.resolve_live(addresses)
+        return answers
+
+    def _resolve(self, addresses: Integers) -> list[Resolved]:
+        unsigned = addresses.astype(np.uint64)
+        hit, function = np.unique(self._symbols.find(unsigned), return_inverse=True)
+        symbols = [self._symbols.function(row) for row in hit.tolist()]
+        bases = np.array([self._symbols.base(symbol) if symbol else 0 for symbol in symbols], np.uint64)
+        offsets = np.where(bases[function] > 0, unsigned - bases[function], 0).astype(np.int64)
+        by_owner = defaultdict(list)
+        for index, symbol in enumerate(symbols):
+            by_owner[symbol.owner if symbol else b""].append(index)
+        answers = []
+        for owner, members in by_owner.items():
+            rows = np.flatnonzero(np.isin(function, members, kind="table"))
+            names = [readable(symbol.name) if (symbol := symbols[i]) else UNKNOWN for i in members]
+            within, nowhere = np.searchsorted(members, function[rows]), np.full(len(rows), NO_ADDRESS)
+            answers.append(Resolved(self._module(owner), rows, offsets[rows], nowhere, within, names))
+        return answers
+
+    def resolve_recorded(self, mapped: MappedFile, addresses: Integers) -> list[Resolved]:
+        """The recording may come from another boot, which loaded everything elsewhere."""
+        is_core = mapped.path.startswith(KERNEL_PATH)
+        # For the kernel itself, perf puts a symbol's name after the path and its address in `pgoff`.
+        base = (mapped.pgoff or mapped.start) if is_core else mapped.start
+        offsets = (addresses.astype(np.uint64) - np.uint64(base % 2**64)).astype(np.int64)
+        local_base = self._local_reference(mapped) if is_core else self._local_module_start(mapped)
+        module = Module(ModuleKind.KERNEL, KERNEL_PATH if is_core else mapped.path, mapped.build_id)
+        if local_base is None:
+            self._warn(
+                "the recording's kernel or its modules are not those running here, so their samples are "
+                "named by offset; read it on the machine that made it"
+            )
+            return [named_by_offset(module, offsets, "")]
+        answers = self._resolve(offsets.astype(np.uint64) + np.uint64(local_base))
+        return answers if is_core else [answer._replace(module=module) for answer in answers]
+
+    def _local_reference(self, mapped: MappedFile) -> int | None:
+        if (mapped.build_id and not same_build(self.build_id, mapped.build_id)) or not self._are_visible():
+            return None
+        reference = self._symbols.address_of(mapped.path.removeprefix(KERNEL_PATH) or b"_text")
+        if mapped.build_id:
+            return reference if mapped.pgoff or mapped.start else None
+        # A piped recording has no build IDs. The very same extent identifies the kernel well enough.
+        ends = (self._symbols.address_of(name) for name in (b"_etext", b"_edata"))
+        return reference if reference == mapped.pgoff % 2**64 and mapped.end % 2**64 in ends else None
+
+    def _local_module_start(self, mapped: MappedFile) -> int | None:
+        name = os.path.basename(mapped.path).strip(b"[]").split(b".ko")[0].replace(b"-", b"_")
+        for line in self._read("proc/modules").splitlines():
+            fields = line.split()
+            if fields[0] == name and same_build(self._module(b"[%s]" % name).build_id, mapped.build_id):
+                return int(as_text(fields[5]), 16) if self._are_visible() else None
+        return None

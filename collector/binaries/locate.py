@@ -1,0 +1,151 @@
+"""Finding the very file that was mapped, and refusing any other at its path."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import struct
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from collector.binaries.debugfiles import build_id_path
+from collector.binaries.elf import Elf, NotElfError, same_build
+from collector.binaries.files import File, Root
+from collector.binaries.mapped import MappedFile
+
+_FS_IOC_GETVERSION = 0x80087601
+_PAGE_SIZES = (4 << 10, 16 << 10, 64 << 10)
+_SHORT_BUILD_ID_DIGITS = (16, 32)
+"""lld's default and MD5's, which recordings may have padded."""
+
+Opener = Callable[[], Elf]
+
+
+class UnusableError(Exception):
+    """The message ends a sentence about the file. The subclasses say more than this, so they win."""
+
+
+class NotBinaryError(UnusableError):
+    """The right file, but no ELF file: mapped data, or code that a JIT keeps in a file."""
+
+
+class OtherFileError(UnusableError):
+    """Something else is at the path."""
+
+
+class RewrittenError(OtherFileError):
+    """The same inode, with other contents."""
+
+
+def plain_path(path: bytes) -> bytes:
+    return path.removesuffix(b" (deleted)")
+
+
+def roots_at(folders: Iterable[Path]) -> list[Root]:
+    roots = []
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            roots.append(Root(folder))
+    return roots
+
+
+def first_usable(openers: Iterable[Opener]) -> Elf:
+    """Raises the most telling of the failures."""
+    failures: list[tuple[int, type[UnusableError], str]] = [(0, UnusableError, "is missing")]
+    for opener in openers:
+        try:
+            return opener()
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ESRCH):
+                failures.append((1, UnusableError, f"cannot be read ({error.strerror})"))
+        except NotElfError as error:
+            failures.append((2, UnusableError if error.has_magic else NotBinaryError, str(error)))
+        except OtherFileError as error:
+            failures.append((3 + isinstance(error, RewrittenError), type(error), str(error)))
+        except UnusableError:
+            continue
+    _, kind, message = max(failures, key=lambda failure: failure[0])
+    raise kind(message)
+
+
+def open_build(root: Root, path: bytes, build_id: str) -> Elf:
+    """Without a build ID, any ELF file will do."""
+    return _of_build(root.open(path), build_id)
+
+
+def _of_build(file: File, build_id: str) -> Elf:
+    elf = Elf(file)
+    if build_id and not same_build(elf.identity, build_id):
+        if elf.damage:
+            raise OtherFileError(elf.damage)
+        raise OtherFileError("was rebuilt or replaced (its build ID differs)")
+    return elf
+
+
+def copies(roots: Sequence[Root], path: bytes, build_id: str) -> Iterator[Opener]:
+    """In symfs roots, flat folders of copies and by-build-ID folders."""
+    places = [path]
+    if build_id:
+        unpadded = [build_id[:n] for n in _SHORT_BUILD_ID_DIGITS if same_build(build_id[:n], build_id)]
+        places += [os.path.basename(path), *(build_id_path(b).encode() for b in [build_id, *unpadded])]
+    return (partial(open_build, root, place, build_id) for root in roots for place in places if place)
+
+
+def live_files(mapped: MappedFile, roots: Sequence[Root]) -> Iterator[Opener]:
+    # map_files needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; `exe` serves the main program without.
+    for link in (f"map_files/{mapped.start:x}-{mapped.end:x}", "exe"):
+        yield partial(_open_through_process, mapped, f"/proc/{mapped.pid}/{link}")
+    for root in roots:
+        yield partial(open_by_path, root, mapped)
+
+
+def _open_through_process(mapped: MappedFile, link: str) -> Elf:
+    """Reaches deleted files. The process may have mapped something else since, or be another by now."""
+    with contextlib.suppress(OSError, OtherFileError):
+        file = File.open(link)
+        has_path = plain_path(os.readlink(os.fsencode(file.path))) == plain_path(mapped.path)
+        if mapped.build_id:
+            if has_path or _is_same_inode(file, mapped):
+                return _of_build(file, mapped.build_id)
+        # After a copy-up, overlayfs shows another inode number than the one in the kernel's record.
+        elif _is_same_inode(file, mapped) or (has_path and file.status.st_ctime_ns <= mapped.mapped_at):
+            return Elf(file)
+    raise FileNotFoundError(errno.ENOENT, link)
+
+
+def open_by_path(root: Root, mapped: MappedFile) -> Elf:
+    file = root.open(plain_path(mapped.path))
+    if mapped.build_id:
+        return _of_build(file, mapped.build_id)
+    if mapped.inode and not _is_same_inode(file, mapped):
+        raise OtherFileError("is not the file that was mapped")
+    # A time in the future comes from another machine's clock, and says nothing.
+    if 0 < mapped.mapped_at < file.status.st_ctime_ns <= time.time_ns():
+        raise RewrittenError("was changed after it was mapped")
+    elf = Elf(file)
+    if not mapped.inode and mapped.end and not _fits(elf, mapped):
+        raise OtherFileError("does not have the layout of the file that was mapped")
+    return elf
+
+
+def _is_same_inode(file: File, mapped: MappedFile) -> bool:
+    """Devices are not compared: overlayfs and btrfs give `stat` other numbers than they give mappings."""
+    if not mapped.inode or (file.status.st_ino ^ mapped.inode) & 0xFFFFFFFF:  # overlayfs tags the high bits.
+        return False
+    try:
+        # ext4 hands a freed inode number to the next new file, with a new generation.
+        generation = struct.unpack("I4x", fcntl.ioctl(file.number, _FS_IOC_GETVERSION, bytes(8)))[0]
+    except OSError:
+        return True
+    return not mapped.generation or generation == mapped.generation & 0xFFFFFFFF
+
+
+def _fits(elf: Elf, mapped: MappedFile) -> bool:
+    """All that an old recording, with neither build ID nor inode, lets us check."""
+    length = mapped.end - mapped.start
+    span = max((s.address + s.memory_size for s in elf.loads), default=0)
+    span -= min((s.address for s in elf.loads), default=0)
+    ends = [span, *(load.offset + load.file_size for load in elf.loads)]
+    return any(mapped.pgoff + length == -(-end // page) * page for end in ends for page in _PAGE_SIZES)
