@@ -1,0 +1,46 @@
+# Every target sets up what it needs, from Python, make and a C compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := collector/_native.abi3.so
+
+.PHONY: demo test test-guest lint native clean
+
+demo: $(BIN)/.installed $(NATIVE)
+	@mkdir -p build
+	$(CC) -O1 -g -fno-omit-frame-pointer -pthread tests/workloads/frames.c -o build/frames
+	@echo; echo "Each millisecond of this program is 20% short_phase and 80% long_phase."
+	@echo "A fixed period falls into step with it:"
+	$(BIN)/pmuscope collect -e cpu-clock -F 1000 --fixed-period -o build/fixed.pmu -- build/frames 3000
+	@echo; echo "Randomized periods, the default, do not:"
+	$(BIN)/pmuscope collect -e cpu-clock -F 1000 -o build/demo.pmu -- build/frames 3000
+
+test: $(BIN)/.test-tools $(NATIVE)
+	$(BIN)/python -m pytest $(ARGS)
+
+test-guest: $(BIN)/.test-tools
+	$(BIN)/python -m tests.guest.run $(ARGS)
+
+lint: $(BIN)/.test-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+native: $(NATIVE)
+
+$(NATIVE): $(wildcard cffi_build/*.[ch] cffi_build/*.cdef) cffi_build/build.py | $(BIN)/.installed
+	$(BIN)/python -m cffi_build.build
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(BIN)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet "setuptools>=70.1" --editable .
+	@touch $@
+
+$(BIN)/.test-tools: $(BIN)/.installed
+	$(BIN)/pip install --quiet --editable ".[test,lint,tune,fleet]"
+	@touch $@
+
+clean:
+	rm -rf .venv build *.egg-info $(NATIVE)

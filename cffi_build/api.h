@@ -1,0 +1,175 @@
+/* All that Python may call. cffi reads this file too, so it has no preprocessor lines. */
+
+/* ---- syscalls.c. These return -1, or 0 for an ID, and set errno on failure. ---- */
+
+/* perf_event_attr without its bit fields and unions, which cffi cannot check. */
+struct pm_attr {
+    uint32_t type, bp_type, sample_stack_user, wakeup_bytes, precise_ip;
+    uint64_t config, config1, config2, config3;
+    uint64_t period, frequency;
+    uint64_t sample_type, read_format, branch_sample_type, sample_regs_user;
+    bool disabled, inherit, pinned, enable_on_exec;
+    bool exclude_user, exclude_kernel, exclude_hv, exclude_idle, exclude_host, exclude_guest;
+    bool exclude_callchain_user;
+    bool track_tasks, track_data, track_cgroups;
+};
+
+int pm_open(const struct pm_attr *attr, int pid, int cpu, int group, unsigned long flags);
+uint64_t pm_event_id(int fd);
+/* Forks a child that execs once it reads a byte from `gate`, and writes errno to `report` if it cannot. */
+int pm_fork_held(char *const *argv, char *const *environment, int gate, int gate_writer, int report,
+                 uint64_t descriptor_limit);
+
+/* ---- batch.c: decoded columns. A batch stands alone: its indices refer to nothing outside it. ---- */
+
+struct pm_vector {
+    void *items;
+    size_t count, capacity;
+};
+
+struct pm_sample {
+    int64_t time, weight;
+    int32_t cpu, task, location, stack;
+    int16_t event;
+    bool exact;
+};
+
+struct pm_task {
+    int32_t pid, tid;
+    uint64_t cgroup;
+    char process[16], thread[16];
+};
+
+struct pm_location {
+    int64_t file, offset;
+};
+
+struct pm_file {
+    char *path;
+    uint64_t start, end, pgoff, device, inode, generation, mapped_at;
+    int32_t pid;
+    bool is_kernel, is_anonymous;
+    uint8_t build_id_size, build_id[20];
+};
+
+struct pm_branch {
+    int32_t sample, from_location, to_location;
+    uint16_t cycles;
+    uint8_t type;
+    bool mispredicted, predicted;
+};
+
+struct pm_detail {
+    int64_t data_address, latency, data_source;
+    int32_t sample, data_location;
+    uint16_t latency2, latency3;
+};
+
+struct pm_raw {
+    int32_t sample;
+    uint32_t head, size;
+    int64_t word0, word1, word2, word3, word4, word5, word6, word7, word8, word9;
+};
+
+/* What PM_TALLY streams saw an event count while a cgroup ran, scaled for multiplexing. */
+struct pm_tally {
+    uint64_t cgroup;
+    double count;
+    int32_t event;
+};
+
+struct pm_losses {
+    uint64_t lost, throttles;
+};
+
+struct pm_cgroup {
+    uint64_t id;
+    char *path;
+};
+
+struct pm_batch {
+    struct pm_vector samples, tasks, locations, files, branches, details, raws, tallies, cgroups;
+    struct pm_vector stack_starts, stack_frames; /* int64_t */
+    struct pm_vector losses;                     /* indexed by event */
+    uint64_t lost;                               /* records of every kind */
+    uint64_t malformed, unattributed, tally_records;
+};
+
+void pm_batch_free(struct pm_batch *batch);
+
+/* ---- timeline.c: puts records in time order and replays them. Safe to call from any thread. ---- */
+
+enum pm_role {
+    PM_SAMPLE, /* weighs its read delta, else the period that it reports, else the stream's period */
+    PM_TALLY   /* is no sample: its group's read deltas go to the task that was running */
+};
+
+/* The records of one perf_event_attr. */
+struct pm_stream {
+    uint64_t sample_type, read_format, branch_sample_type, sample_regs_user, sample_regs_intr;
+    uint64_t period;
+    /* Either keeps a random part of the records, at a mean period or at a rate on each CPU. */
+    uint64_t thin_to_period;
+    double thin_to_rate;
+    int32_t event; /* -1 for a stream whose samples are not wanted */
+    enum pm_role role;
+    bool sample_id_all, inherit, build_id, keep_raw;
+};
+
+enum pm_following { PM_IGNORED, PM_FOLLOWED_FROM_EXEC, PM_FOLLOWED };
+
+struct pm_timeline;
+/* With `followed_only`, all is dropped but the followed processes and those that they fork. */
+struct pm_timeline *pm_timeline_new(bool followed_only, uint64_t seed);
+void pm_timeline_free(struct pm_timeline *timeline);
+int pm_timeline_add_stream(struct pm_timeline *timeline, const struct pm_stream *stream);
+void pm_timeline_add_id(struct pm_timeline *timeline, int stream, uint64_t id);
+/* Tasks and mappings that began before the records did. `pid` in the file says whose mapping it is. */
+void pm_timeline_add_task(struct pm_timeline *timeline, int pid, int tid, const char *name,
+                          enum pm_following following, uint64_t time);
+void pm_timeline_add_mapping(struct pm_timeline *timeline, const struct pm_file *file);
+/* Treats tasks with no news since `time` as gone: their exits were lost. */
+void pm_timeline_forget_tasks(struct pm_timeline *timeline, uint64_t time);
+/* Queues records, and returns the bytes used. It stops at a record that is cut short, has an impossible
+ * size, or belongs to the perf tool, except for the end of a round, where it replays what is safe. */
+size_t pm_timeline_feed(struct pm_timeline *timeline, const uint8_t *bytes, size_t size);
+void pm_timeline_replay(struct pm_timeline *timeline, uint64_t until);
+struct pm_batch *pm_timeline_take(struct pm_timeline *timeline);
+
+/* ---- pump.c and scheduler.c: the thread that drains rings and changes periods. ---- */
+
+/* Copies of an event with different periods, of which one is enabled at a time. */
+struct pm_rotation {
+    int lane_count;
+    uint64_t periods[8];
+    /* Lanes of one gear take turns. The lowest gear that stays under `record_rate` a second is used. */
+    int gears[8];
+    double record_rate;
+    bool overlap; /* enable the next lane first, which needs a spare counter on a PMU */
+};
+
+/* One CPU-wide hardware event, whose period is drawn again after every few samples. */
+struct pm_rearming {
+    int fd, cpu;
+    double mean_period;
+    double rate, shortest_period; /* with a rate, the mean follows the event */
+};
+
+struct pm_pump;
+/* Starts the thread. Periods change every `mean_dwell` ns or so, once scheduling is on. */
+struct pm_pump *pm_pump_start(struct pm_timeline *timeline, uint64_t mean_dwell, uint64_t seed);
+/* Stops the thread, and replays all that is left. */
+void pm_pump_stop(struct pm_pump *pump);
+int pm_pump_add_ring(struct pm_pump *pump, int fd, size_t data_pages);
+int pm_pump_add_rotation(struct pm_pump *pump, const struct pm_rotation *rotation);
+/* `fds` has a descriptor for each lane; only the first may be enabled, or waiting for exec. */
+void pm_pump_add_lanes(struct pm_pump *pump, int rotation, int cpu, const int *fds);
+void pm_pump_add_rearming(struct pm_pump *pump, const struct pm_rearming *rearming);
+/* Call before closing the descriptors that were added for `cpu`. Its ring stays. */
+void pm_pump_drop_cpu(struct pm_pump *pump, int cpu);
+void pm_pump_schedule(struct pm_pump *pump, bool on);
+/* Rises while the thread lives. */
+uint64_t pm_pump_rounds(struct pm_pump *pump);
+
+/* Feeds all between a mapped ring's tail and head to the timeline. */
+void pm_ring_drain(void *ring, struct pm_timeline *timeline);

@@ -1,0 +1,239 @@
+#include "batch.h"
+
+#include <stdlib.h>
+
+#define NO_INDEX (-1)
+#define CACHE_LINE 64
+#define CHAIN_CACHE_WORDS (4 << 20)
+
+static const struct pm_file unknown_file = {.path = "[unknown]"};
+static const struct pm_file kernel_file = {.path = "[kernel.kallsyms]", .is_kernel = true};
+
+/* Mappings of one file are one entry, whichever process made them. Anonymous memory is its process's own. */
+static int32_t number_file(struct pm_builder *builder, const struct pm_file *file, int32_t pid) {
+    enum { FIXED_WORDS = 7 };
+    size_t path_size = strlen(file->path), length = FIXED_WORDS + path_size / 8 + 1;
+    builder->file_key.count = 0;
+    uint64_t *key = memset(pm_extend(&builder->file_key, length, 8), 0, length * 8);
+    key[0] = (uint64_t)(file->is_anonymous ? (uint32_t)pid : 0) << 1 | file->is_kernel;
+    key[1] = file->device;
+    key[2] = file->inode;
+    key[3] = file->generation;
+    memcpy(&key[4], file->build_id, sizeof file->build_id);
+    memcpy(&key[FIXED_WORDS], file->path, path_size);
+
+    size_t index = pm_keys_add(&builder->files, key, length);
+    if (index == builder->batch.files.count)
+        PUSH(builder->batch.files, struct pm_file) =
+            (struct pm_file){.path = pm_copy_text(file->path, path_size), .mapped_at = file->mapped_at};
+    struct pm_file *entry = &ITEMS(builder->batch.files, struct pm_file)[index], earlier = *entry;
+    *entry = *file;
+    entry->path = earlier.path;
+    entry->pid = pid;
+    if (earlier.mapped_at < entry->mapped_at) entry->mapped_at = earlier.mapped_at;
+    return index;
+}
+
+static int32_t number_location(struct pm_builder *builder, int32_t file, uint64_t offset) {
+    return pm_keys_add(&builder->locations, (uint64_t[]){file, offset}, 2);
+}
+
+/* NO_INDEX if nothing is known to be there. */
+static int32_t locate(struct pm_builder *builder, const struct pm_place *place, int mode, uint64_t address) {
+    bool in_kernel = mode == PERF_RECORD_MISC_KERNEL;
+    if (!in_kernel && mode != PERF_RECORD_MISC_USER) return NO_INDEX;
+    struct pm_mapped *mapped = pm_space_find(in_kernel ? place->kernel : place->thread->process->space, address);
+    if (!mapped) return in_kernel ? number_location(builder, number_file(builder, &kernel_file, 0), address) : NO_INDEX;
+    int32_t pid = in_kernel ? 0 : place->thread->pid;
+    if (mapped->batch_serial != builder->serial + 1 || mapped->batch_pid != pid) {
+        mapped->batch_index = number_file(builder, &mapped->file, pid);
+        mapped->batch_serial = builder->serial + 1;
+        mapped->batch_pid = pid;
+    }
+    const struct pm_file *file = &mapped->file;
+    bool has_offsets = !in_kernel && !file->is_anonymous;
+    return number_location(builder, mapped->batch_index, has_offsets ? address - file->start + file->pgoff : address);
+}
+
+static int32_t or_unknown(struct pm_builder *builder, int32_t location) {
+    return location != NO_INDEX ? location : number_location(builder, number_file(builder, &unknown_file, 0), 0);
+}
+
+/* For branches and data, which do not say what mode they belong to. */
+static int32_t locate_anywhere(struct pm_builder *builder, const struct pm_place *place, uint64_t address) {
+    bool in_kernel = address >> 63 || pm_space_find(place->kernel, address);
+    int32_t location = locate(builder, place, PERF_RECORD_MISC_USER, address);
+    return location == NO_INDEX && in_kernel ? locate(builder, place, PERF_RECORD_MISC_KERNEL, address) : location;
+}
+
+static int mode_of_context(uint64_t marker) {
+    if (marker == (uint64_t)PERF_CONTEXT_KERNEL) return PERF_RECORD_MISC_KERNEL;
+    return marker == (uint64_t)PERF_CONTEXT_USER ? PERF_RECORD_MISC_USER : PERF_RECORD_MISC_CPUMODE_UNKNOWN;
+}
+
+/* The first address of each context is where it was interrupted; the others are return addresses. */
+static int32_t resolve_stack(struct pm_builder *builder, const struct pm_place *place, int sample_mode,
+                             const uint64_t *chain, size_t length) {
+    struct pm_vector *frames = &builder->frames;
+    frames->count = 0;
+    PUSH(*frames, uint64_t) = or_unknown(builder, locate(builder, place, sample_mode, place->decoded->ip));
+    int mode = sample_mode;
+    bool interrupted = true, after_gap = false, seen_address = false;
+    for (size_t i = 0; i < length; i++) {
+        if (chain[i] >= (uint64_t)PERF_CONTEXT_MAX) {
+            mode = mode_of_context(chain[i]);
+            interrupted = true;
+            continue;
+        }
+        /* The sample's own address stands for the chain's first: on precise hardware it is the better one. */
+        if (seen_address || mode != sample_mode) {
+            int32_t location = locate(builder, place, mode, chain[i] - !interrupted);
+            /* Unmapped frames count once, and not at the outer end, where they are leftovers in a register. */
+            if (location != NO_INDEX && after_gap) PUSH(*frames, uint64_t) = or_unknown(builder, NO_INDEX);
+            if (location != NO_INDEX) PUSH(*frames, uint64_t) = location;
+            after_gap = location == NO_INDEX;
+        }
+        seen_address = true;
+        interrupted = false;
+    }
+    return pm_keys_add(&builder->stacks, frames->items, frames->count);
+}
+
+static int32_t number_stack(struct pm_builder *builder, const struct pm_place *place) {
+    enum { FIXED_WORDS = 3 };
+    const struct pm_decoded *sample = place->decoded;
+    int mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    builder->chain.count = 0;
+    uint64_t *key = pm_extend(&builder->chain, FIXED_WORDS + sample->chain_length, 8);
+    key[0] = place->thread->process->space->version ^ place->kernel->version << 40;
+    key[1] = (uint64_t)(uint32_t)sample->pid << 8 | mode;
+    key[2] = sample->ip;
+    if (sample->chain_length) memcpy(key + FIXED_WORDS, sample->chain, sample->chain_length * 8);
+
+    if (builder->chains.words.count > CHAIN_CACHE_WORDS) {
+        pm_keys_clear(&builder->chains);
+        builder->stack_of_chain.count = 0;
+    }
+    size_t index = pm_keys_add(&builder->chains, key, builder->chain.count);
+    if (index == builder->stack_of_chain.count)
+        PUSH(builder->stack_of_chain, int32_t) =
+            resolve_stack(builder, place, mode, key + FIXED_WORDS, sample->chain_length);
+    return ITEMS(builder->stack_of_chain, int32_t)[index];
+}
+
+static int32_t number_task(struct pm_builder *builder, const struct pm_place *place) {
+    union {
+        struct pm_task task;
+        uint64_t words[sizeof(struct pm_task) / 8];
+    } key = {{.pid = place->thread->pid, .tid = place->thread->tid, .cgroup = place->decoded->cgroup}};
+    memcpy(key.task.process, place->thread->process->name, sizeof key.task.process);
+    memcpy(key.task.thread, place->thread->name, sizeof key.task.thread);
+    return pm_keys_add(&builder->tasks, key.words, sizeof key / 8);
+}
+
+static void add_branches(struct pm_builder *builder, const struct pm_place *place, int32_t sample) {
+    for (size_t i = 0; i < place->decoded->branch_count; i++) {
+        struct perf_branch_entry entry;
+        memcpy(&entry, place->decoded->branches + i * sizeof entry, sizeof entry);
+        struct pm_branch row = {sample, NO_INDEX, NO_INDEX, entry.cycles, entry.type, entry.mispred, entry.predicted};
+        if (entry.from || entry.to) {
+            row.from_location = or_unknown(builder, locate_anywhere(builder, place, entry.from));
+            row.to_location = or_unknown(builder, locate_anywhere(builder, place, entry.to));
+        }
+        PUSH(builder->batch.branches, struct pm_branch) = row;
+    }
+}
+
+static void add_detail(struct pm_builder *builder, const struct pm_place *place, int32_t sample) {
+    const struct pm_decoded *decoded = place->decoded;
+    uint64_t weight = decoded->weight, line = decoded->address & -(uint64_t)CACHE_LINE;
+    bool in_parts = place->stream->sample_type & PERF_SAMPLE_WEIGHT_STRUCT;
+    struct pm_detail row = {
+        .sample = sample,
+        .data_address = decoded->address,
+        .data_location = line ? locate_anywhere(builder, place, line) : NO_INDEX,
+        .data_source = decoded->data_source,
+        .latency = in_parts ? (uint32_t)weight : weight,
+        .latency2 = in_parts ? weight >> 32 : 0,
+        .latency3 = in_parts ? weight >> 48 : 0,
+    };
+    PUSH(builder->batch.details, struct pm_detail) = row;
+}
+
+static void add_raw(struct pm_builder *builder, const struct pm_decoded *decoded, int32_t sample) {
+    struct pm_raw row = {.sample = sample, .size = decoded->raw_size};
+    size_t words_at = offsetof(struct pm_raw, word0), room = sizeof row - words_at;
+    size_t size = decoded->raw_size - sizeof row.head;
+    memcpy(&row.head, decoded->raw, sizeof row.head);
+    memcpy((char *)&row + words_at, decoded->raw + sizeof row.head, size < room ? size : room);
+    PUSH(builder->batch.raws, struct pm_raw) = row;
+}
+
+void pm_builder_add_sample(struct pm_builder *builder, const struct pm_place *place, int32_t event, uint64_t weight) {
+    const struct pm_decoded *decoded = place->decoded;
+    int32_t index = builder->batch.samples.count, stack = number_stack(builder, place);
+    struct pm_sample row = {
+        .time = decoded->time,
+        .weight = weight,
+        .cpu = decoded->cpu,
+        .task = number_task(builder, place),
+        .location = ITEMS(builder->stacks.words, uint64_t)[ITEMS(builder->stacks.starts, uint64_t)[stack]],
+        .stack = stack,
+        .event = event,
+        /* The other members of a sampled group were only read here. */
+        .exact = decoded->misc & PERF_RECORD_MISC_EXACT_IP && event == place->stream->event,
+    };
+    PUSH(builder->batch.samples, struct pm_sample) = row;
+    if (event != place->stream->event) return;
+    uint64_t details = PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_DATA_SRC;
+    add_branches(builder, place, index);
+    if (place->stream->sample_type & details) add_detail(builder, place, index);
+    if (place->stream->keep_raw && decoded->raw_size >= sizeof(uint32_t)) add_raw(builder, decoded, index);
+}
+
+void pm_builder_add_tally(struct pm_builder *builder, int32_t event, uint64_t cgroup, double count) {
+    struct pm_tally *tally = pm_map_at(&builder->tallies, event, cgroup, sizeof *tally);
+    *tally = (struct pm_tally){cgroup, tally->count + count, event};
+}
+
+struct pm_losses *pm_builder_losses(struct pm_builder *builder, int32_t event) {
+    struct pm_vector *losses = &builder->batch.losses;
+    while (losses->count <= (size_t)event) PUSH(*losses, struct pm_losses) = (struct pm_losses){0};
+    return &ITEMS(*losses, struct pm_losses)[event];
+}
+
+static struct pm_vector move(struct pm_vector *source, size_t count) {
+    struct pm_vector moved = {source->items, count, count};
+    *source = (struct pm_vector){0};
+    return moved;
+}
+
+struct pm_batch *pm_builder_finish(struct pm_builder *builder) {
+    struct pm_batch *batch = pm_allocate(sizeof *batch);
+    *batch = builder->batch;
+    /* The keys of these tables are laid out as the rows that the batch promises. */
+    batch->tasks = move(&builder->tasks.words, builder->tasks.count);
+    batch->locations = move(&builder->locations.words, builder->locations.count);
+    batch->stack_starts = move(&builder->stacks.starts, builder->stacks.starts.count);
+    batch->stack_frames = move(&builder->stacks.words, builder->stacks.words.count);
+    batch->tallies = move(&builder->tallies.values, builder->tallies.values.count);
+    struct pm_keys *tables[] = {&builder->tasks, &builder->files, &builder->locations, &builder->stacks, &builder->chains};
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) pm_keys_clear(tables[i]);
+    pm_map_clear(&builder->tallies);
+    free(builder->stack_of_chain.items);
+    free(builder->chain.items);
+    free(builder->frames.items);
+    free(builder->file_key.items);
+    *builder = (struct pm_builder){.serial = builder->serial + 1};
+    return batch;
+}
+
+void pm_batch_free(struct pm_batch *batch) {
+    FOR_EACH(struct pm_file, file, batch->files) free(file->path);
+    FOR_EACH(struct pm_cgroup, cgroup, batch->cgroups) free(cgroup->path);
+    struct pm_vector vectors[] = {batch->samples,  batch->tasks,        batch->locations,    batch->files,
+                                  batch->branches, batch->details,      batch->raws,         batch->tallies,
+                                  batch->cgroups,  batch->stack_starts, batch->stack_frames, batch->losses};
+    for (size_t i = 0; i < sizeof vectors / sizeof *vectors; i++) free(vectors[i].items);
+    free(batch);
+}

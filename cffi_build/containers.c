@@ -1,0 +1,88 @@
+#include "containers.h"
+
+#include <stdlib.h>
+
+static void *checked(void *memory) {
+    if (!memory) abort();
+    return memory;
+}
+
+void *pm_allocate(size_t size) { return checked(calloc(1, size)); }
+
+char *pm_copy_text(const char *text, size_t limit) { return checked(strndup(text, limit)); }
+
+void pm_reserve(struct pm_vector *vector, size_t count, size_t item_size) {
+    vector->capacity = count + count / 2 + 8;
+    vector->items = checked(reallocarray(vector->items, vector->capacity, item_size));
+}
+
+static uint32_t hash_of(const uint64_t *words, size_t length) {
+    uint64_t hash = length;
+    for (size_t i = 0; i < length; i++) {
+        hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15;
+        hash ^= hash >> 32;
+    }
+    return hash * 0xbf58476d1ce4e5b9 >> 32;
+}
+
+/* The slot that holds the key, or the empty one where it belongs. */
+static uint64_t *slot_for(const struct pm_keys *keys, uint32_t hash, const uint64_t *words, size_t length) {
+    for (size_t place = hash;; place++) {
+        uint64_t *slot = &keys->slots[place & keys->slot_mask];
+        if (!*slot) return slot;
+        if (*slot >> 32 != hash) continue;
+        const uint64_t *start = &ITEMS(keys->starts, uint64_t)[(uint32_t)*slot - 1];
+        if (start[1] - start[0] == length && !memcmp(ITEMS(keys->words, uint64_t) + *start, words, length * 8))
+            return slot;
+    }
+}
+
+static void grow(struct pm_keys *keys) {
+    size_t mask = keys->slots ? keys->slot_mask * 2 + 1 : 63;
+    uint64_t *slots = pm_allocate((mask + 1) * sizeof *slots);
+    if (!keys->slots) PUSH(keys->starts, uint64_t) = 0;
+    for (size_t old = 0; keys->slots && old <= keys->slot_mask; old++) {
+        if (!keys->slots[old]) continue;
+        size_t place = keys->slots[old] >> 32;
+        while (slots[place & mask]) place++;
+        slots[place & mask] = keys->slots[old];
+    }
+    free(keys->slots);
+    keys->slots = slots;
+    keys->slot_mask = mask;
+}
+
+int32_t pm_keys_add(struct pm_keys *keys, const uint64_t *words, size_t length) {
+    if (keys->count * 2 >= keys->slot_mask) grow(keys);
+    uint32_t hash = hash_of(words, length);
+    uint64_t *slot = slot_for(keys, hash, words, length);
+    if (!*slot) {
+        memcpy(pm_extend(&keys->words, length, 8), words, length * 8);
+        PUSH(keys->starts, uint64_t) = keys->words.count;
+        *slot = (uint64_t)hash << 32 | ++keys->count;
+    }
+    return (int32_t)*slot - 1;
+}
+
+int32_t pm_keys_find(const struct pm_keys *keys, const uint64_t *words, size_t length) {
+    return keys->slots ? (int32_t)*slot_for(keys, hash_of(words, length), words, length) - 1 : -1;
+}
+
+void pm_keys_clear(struct pm_keys *keys) {
+    free(keys->words.items);
+    free(keys->starts.items);
+    free(keys->slots);
+    *keys = (struct pm_keys){0};
+}
+
+void *pm_map_at(struct pm_map *map, uint64_t first, uint64_t second, size_t value_size) {
+    size_t index = pm_keys_add(&map->keys, (uint64_t[]){first, second}, 2);
+    if (index == map->values.count) memset(pm_extend(&map->values, 1, value_size), 0, value_size);
+    return (char *)map->values.items + index * value_size;
+}
+
+void pm_map_clear(struct pm_map *map) {
+    pm_keys_clear(&map->keys);
+    free(map->values.items);
+    map->values = (struct pm_vector){0};
+}

@@ -1,0 +1,55 @@
+/* A growing array, a table that numbers distinct keys, and random numbers. */
+#pragma once
+
+#include <string.h>
+
+#include "native.h"
+
+/* Zeroed memory. These abort when there is none: a half-replayed timeline is of no use. */
+void *pm_allocate(size_t size);
+void pm_reserve(struct pm_vector *vector, size_t count, size_t item_size);
+char *pm_copy_text(const char *text, size_t limit);
+
+/* Returns the new items, uninitialized. */
+static inline void *pm_extend(struct pm_vector *vector, size_t count, size_t item_size) {
+    if (!vector->items || vector->count + count > vector->capacity)
+        pm_reserve(vector, vector->count + count, item_size);
+    vector->count += count;
+    return (char *)vector->items + (vector->count - count) * item_size;
+}
+
+#define ITEMS(vector, type) ((type *)(vector).items)
+#define PUSH(vector, type) (*(type *)pm_extend(&(vector), 1, sizeof(type)))
+#define FOR_EACH(type, item, vector) \
+    for (type *item = (vector).items; item && item < ITEMS(vector, type) + (vector).count; item++)
+
+/* Keys are runs of words, numbered from 0 as they first appear. All zeroes is an empty table. */
+struct pm_keys {
+    struct pm_vector words, starts; /* uint64_t; `starts` ends with the count of words */
+    uint64_t *slots;                /* the hash's high half, and the key's number plus one */
+    size_t slot_mask, count;
+};
+
+/* The key's number. It equals the earlier `count` if the key is new. */
+int32_t pm_keys_add(struct pm_keys *keys, const uint64_t *words, size_t length);
+/* -1 if the key is absent. */
+int32_t pm_keys_find(const struct pm_keys *keys, const uint64_t *words, size_t length);
+void pm_keys_clear(struct pm_keys *keys);
+
+/* Keys with a value each. */
+struct pm_map {
+    struct pm_keys keys;
+    struct pm_vector values;
+};
+
+/* The value for a key of two words, zeroed if the key is new. Valid until the next call. */
+void *pm_map_at(struct pm_map *map, uint64_t first, uint64_t second, size_t value_size);
+void pm_map_clear(struct pm_map *map);
+
+/* SplitMix64, as a fraction in [0, 1). */
+static inline double pm_random(uint64_t *state) {
+    uint64_t bits = *state += 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return ((bits ^ bits >> 31) >> 11) * 0x1p-53;
+}

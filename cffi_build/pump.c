@@ -1,0 +1,172 @@
+/* The thread that drains the rings, replays their records and steps the scheduler. It never takes the GIL. */
+#include "scheduler.h"
+
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A record is stamped a moment before it shows in its ring, longer if its CPU is interrupted or descheduled. */
+#define SETTLING_NS 20000000
+/* Steps slow down on a large machine, so that they take at most this part of one CPU. */
+#define STEP_CPU_SHARE 0.03
+#define IDLE_WAIT_NS 100000000
+
+struct ring {
+    void *memory;
+    size_t size;
+};
+
+struct pm_pump {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    struct pm_scheduler scheduler;
+    struct pm_vector rings;
+    int ready, wake; /* an epoll of the rings and of `wake` */
+    bool scheduling, stopping;
+    uint64_t mean_dwell, stepped_at, next_step_at, replayed_at, rounds;
+    double step_cost;
+};
+
+static uint64_t clock_ns(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000ull + time.tv_nsec;
+}
+
+static void drain(struct pm_pump *pump) {
+    FOR_EACH(struct ring, ring, pump->rings) pm_ring_drain(ring->memory, pump->scheduler.timeline);
+}
+
+static void plan_next_step(struct pm_pump *pump, uint64_t now) {
+    double mean = fmax(pump->mean_dwell, pump->step_cost / STEP_CPU_SHARE);
+    pump->stepped_at = now;
+    pump->next_step_at = now + (uint64_t)(mean * (0.2 + 1.6 * pm_random(&pump->scheduler.random)));
+}
+
+static void step(struct pm_pump *pump, uint64_t now) {
+    uint64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    pm_scheduler_step(&pump->scheduler, (now - pump->stepped_at) / NS_PER_SECOND);
+    pump->step_cost += (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before - pump->step_cost) / 16;
+    plan_next_step(pump, now);
+}
+
+static void wait_for_work(struct pm_pump *pump, uint64_t deadline) {
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), wait = deadline > now ? deadline - now : 0;
+    if (wait > IDLE_WAIT_NS) wait = IDLE_WAIT_NS;
+    /* epoll_wait's own time-out is in whole milliseconds, which would give the steps a rhythm. */
+    if (ppoll(&(struct pollfd){pump->ready, POLLIN, 0}, 1, &(struct timespec){0, wait}, NULL) <= 0) return;
+    struct epoll_event ignored[64];
+    epoll_wait(pump->ready, ignored, 64, 0);
+}
+
+static void *run(void *argument) {
+    struct pm_pump *pump = argument;
+    pthread_mutex_lock(&pump->lock);
+    while (!pump->stopping) {
+        uint64_t now = clock_ns(CLOCK_MONOTONIC);
+        drain(pump);
+        if (pump->scheduling && now >= pump->next_step_at) step(pump, now);
+        if (now - pump->replayed_at > SETTLING_NS) {
+            pm_timeline_replay(pump->scheduler.timeline, now - SETTLING_NS);
+            pump->replayed_at = now;
+        }
+        __atomic_add_fetch(&pump->rounds, 1, __ATOMIC_RELAXED);
+        uint64_t deadline = pump->scheduling ? pump->next_step_at : UINT64_MAX;
+        pthread_mutex_unlock(&pump->lock);
+        wait_for_work(pump, deadline);
+        pthread_mutex_lock(&pump->lock);
+    }
+    pthread_mutex_unlock(&pump->lock);
+    return NULL;
+}
+
+/* Edge-triggered: a descriptor whose task has exited stays readable for good. */
+static int watch(struct pm_pump *pump, int fd) {
+    return epoll_ctl(pump->ready, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+}
+
+static void free_pump(struct pm_pump *pump) {
+    FOR_EACH(struct ring, ring, pump->rings) munmap(ring->memory, ring->size);
+    free(pump->rings.items);
+    pm_scheduler_clear(&pump->scheduler);
+    close(pump->ready);
+    close(pump->wake);
+    free(pump);
+}
+
+struct pm_pump *pm_pump_start(struct pm_timeline *timeline, uint64_t mean_dwell, uint64_t seed) {
+    struct pm_pump *pump = pm_allocate(sizeof *pump);
+    pump->scheduler = (struct pm_scheduler){.timeline = timeline, .random = ~seed};
+    pump->mean_dwell = mean_dwell;
+    pthread_mutex_init(&pump->lock, NULL);
+    pump->ready = epoll_create1(EPOLL_CLOEXEC);
+    pump->wake = eventfd(0, EFD_CLOEXEC);
+    int error = pump->ready < 0 || pump->wake < 0 || watch(pump, pump->wake) ? errno : 0;
+    if (!error) {
+        /* Signals are for Python's threads. */
+        sigset_t all, before;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        error = pthread_create(&pump->thread, NULL, run, pump);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
+    if (!error) return pump;
+    free_pump(pump);
+    errno = error;
+    return NULL;
+}
+
+#define WITH_LOCK(pump, statement) \
+    do { \
+        pthread_mutex_lock(&pump->lock); \
+        statement; \
+        pthread_mutex_unlock(&pump->lock); \
+    } while (0)
+
+void pm_pump_stop(struct pm_pump *pump) {
+    WITH_LOCK(pump, pump->stopping = true);
+    eventfd_write(pump->wake, 1);
+    pthread_join(pump->thread, NULL);
+    drain(pump);
+    pm_timeline_replay(pump->scheduler.timeline, UINT64_MAX);
+    free_pump(pump);
+}
+
+int pm_pump_add_ring(struct pm_pump *pump, int fd, size_t data_pages) {
+    struct ring ring = {.size = (data_pages + 1) * sysconf(_SC_PAGESIZE)};
+    ring.memory = mmap(NULL, ring.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (ring.memory == MAP_FAILED) return -1;
+    WITH_LOCK(pump, PUSH(pump->rings, struct ring) = ring);
+    return watch(pump, fd);
+}
+
+int pm_pump_add_rotation(struct pm_pump *pump, const struct pm_rotation *rotation) {
+    int index;
+    WITH_LOCK(pump, index = pm_scheduler_add_rotation(&pump->scheduler, rotation));
+    return index;
+}
+
+void pm_pump_add_lanes(struct pm_pump *pump, int rotation, int cpu, const int *fds) {
+    WITH_LOCK(pump, pm_scheduler_add_lanes(&pump->scheduler, rotation, cpu, fds));
+}
+
+void pm_pump_add_rearming(struct pm_pump *pump, const struct pm_rearming *rearming) {
+    WITH_LOCK(pump, pm_scheduler_add_rearming(&pump->scheduler, rearming));
+}
+
+void pm_pump_drop_cpu(struct pm_pump *pump, int cpu) { WITH_LOCK(pump, pm_scheduler_drop_cpu(&pump->scheduler, cpu)); }
+
+void pm_pump_schedule(struct pm_pump *pump, bool on) {
+    WITH_LOCK(pump, pump->scheduling = on; plan_next_step(pump, clock_ns(CLOCK_MONOTONIC)));
+    eventfd_write(pump->wake, 1);
+}
+
+uint64_t pm_pump_rounds(struct pm_pump *pump) { return __atomic_load_n(&pump->rounds, __ATOMIC_RELAXED); }

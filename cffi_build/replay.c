@@ -1,0 +1,132 @@
+/* What each record means, once its turn has come. */
+#include "thinning.h"
+#include "timeline.h"
+
+struct counter {
+    uint64_t value, enabled, running, losses_seen;
+};
+
+static void emit(struct pm_timeline *timeline, const struct pm_place *place, int32_t event, uint64_t weight) {
+    const struct pm_stream *stream = place->stream;
+    if (event < 0) return;
+    if (stream->thin_to_period || stream->thin_to_rate) {
+        struct pm_thinner *thinner = pm_map_at(&timeline->thinners, event, place->decoded->cpu, sizeof *thinner);
+        weight = pm_thin(thinner, stream, weight, place->decoded->time, &timeline->random);
+        if (!weight) return;
+    }
+    pm_builder_add_sample(&timeline->builder, place, event, weight);
+}
+
+static uint64_t rise(uint64_t now, uint64_t before) { return now > before ? now - before : 0; }
+
+/* Counters move on even while a task that we ignore runs; `place->thread` is then NULL. */
+static void replay_readings(struct pm_timeline *timeline, const struct pm_place *place, uint64_t own_id) {
+    const struct pm_decoded *sample = place->decoded;
+    const struct pm_readings *readings = &sample->readings;
+    bool is_tally = place->stream->role == PM_TALLY;
+    for (size_t i = 0; i < (readings->id_word ? readings->count : readings->count > 0); i++) {
+        const uint8_t *entry = readings->entries + i * readings->stride * 8;
+        uint64_t id = readings->id_word ? pm_word(entry, readings->id_word) : own_id;
+        struct pm_source *source = pm_source_for(timeline, id);
+        if (!source && readings->id_word) continue;
+        int32_t event = source ? pm_stream_at(timeline, source->stream)->event : place->stream->event;
+        /* An inherited counter is read for one thread at a time. Tallies and samples each have their own deltas. */
+        uint64_t reader = is_tally ? UINT64_MAX : place->stream->inherit ? (uint32_t)sample->tid : 0;
+        struct counter *counter = pm_map_at(&timeline->counters, id, reader, sizeof *counter), before = *counter;
+        *counter = (struct counter){pm_word(entry, 0), readings->enabled, readings->running, timeline->losses_seen};
+        uint64_t delta = rise(counter->value, before.value), running = rise(counter->running, before.running);
+        if (!place->thread || event < 0 || !delta) continue;
+        if (is_tally) {
+            double scale = running ? (double)rise(counter->enabled, before.enabled) / running : 1;
+            pm_builder_add_tally(&timeline->builder, event, sample->cgroup, delta * scale);
+        } else {
+            /* After a loss the delta covers the lost samples too, and would hide them. */
+            bool spans_loss = before.losses_seen != timeline->losses_seen && !readings->id_word;
+            emit(timeline, place, event, spans_loss && sample->period ? sample->period : delta);
+        }
+    }
+}
+
+static bool replay_sample(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record) {
+    struct pm_decoded sample;
+    if (!pm_decode_sample(stream, record, &sample)) return false;
+    struct pm_processes *all = &timeline->processes;
+    struct pm_thread *thread = pm_thread_for(all, sample.pid, sample.tid, sample.time);
+    /* The same span as the inherited counter that gives the total: from exec to exit. */
+    if (thread && all->followed_only && (thread->exited || thread->process->following != PM_FOLLOWED)) thread = NULL;
+    struct pm_place place = {stream, &sample, thread, all->kernel};
+    timeline->builder.batch.tally_records += stream->role == PM_TALLY;
+    if (stream->sample_type & PERF_SAMPLE_READ) replay_readings(timeline, &place, pm_record_id(stream, record));
+    else if (thread) emit(timeline, &place, stream->event, sample.period);
+    return true;
+}
+
+static bool replay_mapping(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record,
+                           uint64_t time) {
+    struct pm_file file;
+    if (!pm_decode_mapping(stream, record, &file)) return false;
+    file.mapped_at = time;
+    int mode = record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (mode != PERF_RECORD_MISC_GUEST_KERNEL && mode != PERF_RECORD_MISC_GUEST_USER)
+        pm_on_mapping(&timeline->processes, &file);
+    return true;
+}
+
+static bool replay_name(struct pm_processes *all, struct pm_record record, uint64_t time) {
+    int32_t pid = pm_next32(&record.body), tid = pm_next32(&record.body);
+    const char *name = pm_next_text(&record.body);
+    if (name) pm_on_name(all, pid, tid, name, record.header.misc & PERF_RECORD_MISC_COMM_EXEC, time);
+    return name;
+}
+
+static bool replay_fork_or_exit(struct pm_processes *all, struct pm_record record, uint64_t time) {
+    struct pm_cursor *body = &record.body;
+    int32_t pid = pm_next32(body), parent_pid = pm_next32(body);
+    int32_t tid = pm_next32(body), parent_tid = pm_next32(body);
+    if (body->overrun) return false;
+    /* The perf tool marks the forks that it makes up: their mappings follow in full. */
+    bool copies_mappings = !(record.header.misc & PERF_RECORD_MISC_FORK_EXEC);
+    if (record.header.type == PERF_RECORD_EXIT) pm_on_exit(all, tid, time);
+    else pm_on_fork(all, pid, tid, parent_pid, parent_tid, copies_mappings, time);
+    return true;
+}
+
+static bool replay_loss(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record) {
+    if (record.header.type == PERF_RECORD_LOST) pm_next64(&record.body); /* the ID again */
+    uint64_t count = pm_next64(&record.body);
+    timeline->losses_seen++;
+    timeline->builder.batch.lost += count;
+    if (stream->event >= 0) pm_builder_losses(&timeline->builder, stream->event)->lost += count;
+    return !record.body.overrun;
+}
+
+static bool replay_cgroup(struct pm_batch *batch, struct pm_record record) {
+    uint64_t id = pm_next64(&record.body);
+    const char *path = pm_next_text(&record.body);
+    if (path) PUSH(batch->cgroups, struct pm_cgroup) = (struct pm_cgroup){id, pm_copy_text(path, UINT16_MAX)};
+    return path;
+}
+
+static bool replay(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record, uint64_t time) {
+    switch (record.header.type) {
+    case PERF_RECORD_SAMPLE: return replay_sample(timeline, stream, record);
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2: return replay_mapping(timeline, stream, record, time);
+    case PERF_RECORD_COMM: return replay_name(&timeline->processes, record, time);
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT: return replay_fork_or_exit(&timeline->processes, record, time);
+    case PERF_RECORD_LOST:
+    case PERF_RECORD_LOST_SAMPLES: return replay_loss(timeline, stream, record);
+    case PERF_RECORD_CGROUP: return replay_cgroup(&timeline->builder.batch, record);
+    case PERF_RECORD_THROTTLE:
+        if (stream->event >= 0) pm_builder_losses(&timeline->builder, stream->event)->throttles++;
+        return true;
+    default: return true;
+    }
+}
+
+void pm_replay_record(void *context, const uint8_t *bytes, const struct pm_queued *entry) {
+    struct pm_timeline *timeline = context;
+    if (!replay(timeline, pm_stream_at(timeline, entry->stream), pm_record_at(bytes), entry->time))
+        timeline->builder.batch.malformed++;
+}

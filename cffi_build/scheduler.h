@@ -1,0 +1,18 @@
+/* Changes sampling periods at random moments. docs/sampling.md says why there are two ways. */
+#pragma once
+
+#include "containers.h"
+
+struct pm_scheduler {
+    struct pm_timeline *timeline;
+    struct pm_vector rotations, rearmings;
+    uint64_t random;
+};
+
+int pm_scheduler_add_rotation(struct pm_scheduler *scheduler, const struct pm_rotation *rotation);
+void pm_scheduler_add_lanes(struct pm_scheduler *scheduler, int rotation, int cpu, const int *fds);
+void pm_scheduler_add_rearming(struct pm_scheduler *scheduler, const struct pm_rearming *rearming);
+void pm_scheduler_drop_cpu(struct pm_scheduler *scheduler, int cpu);
+/* `seconds` have passed since the step before. */
+void pm_scheduler_step(struct pm_scheduler *scheduler, double seconds);
+void pm_scheduler_clear(struct pm_scheduler *scheduler);

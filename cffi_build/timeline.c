@@ -1,0 +1,118 @@
+#include "timeline.h"
+
+#include <stdlib.h>
+
+/* Types from here up are the perf tool's, not the kernel's. */
+#define FIRST_TOOL_RECORD 64
+#define FINISHED_ROUND 68
+
+static void unlock(struct pm_timeline **timeline) { pthread_mutex_unlock(&(*timeline)->lock); }
+
+/* Holds the lock to the end of the block. */
+#define LOCKED(timeline) \
+    pthread_mutex_lock(&timeline->lock); \
+    __attribute__((cleanup(unlock), unused)) struct pm_timeline *locked = timeline
+
+struct pm_timeline *pm_timeline_new(bool followed_only, uint64_t seed) {
+    struct pm_timeline *timeline = pm_allocate(sizeof *timeline);
+    pthread_mutex_init(&timeline->lock, NULL);
+    pm_processes_init(&timeline->processes, followed_only);
+    timeline->random = seed;
+    return timeline;
+}
+
+void pm_timeline_free(struct pm_timeline *timeline) {
+    pm_batch_free(pm_builder_finish(&timeline->builder));
+    pm_processes_clear(&timeline->processes);
+    pm_queue_clear(&timeline->queue);
+    pm_map_clear(&timeline->sources);
+    pm_map_clear(&timeline->counters);
+    pm_map_clear(&timeline->thinners);
+    free(timeline->streams.items);
+    free(timeline);
+}
+
+int pm_timeline_add_stream(struct pm_timeline *timeline, const struct pm_stream *stream) {
+    LOCKED(timeline);
+    PUSH(timeline->streams, struct pm_stream) = *stream;
+    return timeline->streams.count - 1;
+}
+
+void pm_timeline_add_id(struct pm_timeline *timeline, int stream, uint64_t id) {
+    LOCKED(timeline);
+    struct pm_source *source = pm_map_at(&timeline->sources, id, 0, sizeof *source);
+    source->stream = stream;
+}
+
+void pm_timeline_add_task(struct pm_timeline *timeline, int pid, int tid, const char *name,
+                          enum pm_following following, uint64_t time) {
+    LOCKED(timeline);
+    pm_on_existing(&timeline->processes, pid, tid, name, following, time);
+}
+
+void pm_timeline_add_mapping(struct pm_timeline *timeline, const struct pm_file *file) {
+    LOCKED(timeline);
+    pm_on_mapping(&timeline->processes, file);
+}
+
+void pm_timeline_forget_tasks(struct pm_timeline *timeline, uint64_t time) {
+    LOCKED(timeline);
+    pm_forget_threads(&timeline->processes, time, false);
+}
+
+uint64_t pm_timeline_arrivals(struct pm_timeline *timeline, uint64_t id) {
+    LOCKED(timeline);
+    struct pm_source *source = pm_source_for(timeline, id);
+    return source ? source->arrivals : 0;
+}
+
+static void enqueue(struct pm_timeline *timeline, const uint8_t *bytes, struct pm_record record) {
+    bool is_sample = record.header.type == PERF_RECORD_SAMPLE;
+    if (!timeline->streams.count) {
+        timeline->builder.batch.unattributed += is_sample;
+        return;
+    }
+    /* What the perf tool makes up for tasks that were already running has ID 0 and the first stream's layout. */
+    uint64_t id = pm_record_id(pm_stream_at(timeline, 0), record);
+    struct pm_source *source = pm_source_for(timeline, id);
+    if (!source && id && is_sample && timeline->streams.count > 1) {
+        timeline->builder.batch.unattributed++;
+        return;
+    }
+    if (source) source->arrivals += is_sample;
+    int stream = source ? source->stream : 0;
+    /* A record without a time keeps its place behind the one before it. */
+    uint64_t time;
+    if (pm_record_time(pm_stream_at(timeline, stream), record, &time) && time != UINT64_MAX) timeline->last_time = time;
+    if (timeline->last_time > timeline->latest_time) timeline->latest_time = timeline->last_time;
+    pm_queue_push(&timeline->queue, bytes, record.header.size, timeline->last_time, stream);
+}
+
+/* Every ring has been read once more, so nothing older than the end of the round before can still come. */
+static void finish_round(struct pm_timeline *timeline) {
+    pm_queue_pop(&timeline->queue, timeline->latest_of_last_round, pm_replay_record, timeline);
+    timeline->latest_of_last_round = timeline->latest_time;
+}
+
+size_t pm_timeline_feed(struct pm_timeline *timeline, const uint8_t *bytes, size_t size) {
+    LOCKED(timeline);
+    size_t used = 0;
+    for (struct perf_event_header header; size - used >= sizeof header; used += header.size) {
+        memcpy(&header, bytes + used, sizeof header);
+        if (header.size < sizeof header || header.size > size - used) break;
+        if (header.type == FINISHED_ROUND) finish_round(timeline);
+        else if (header.type >= FIRST_TOOL_RECORD) break;
+        else enqueue(timeline, bytes + used, pm_record_at(bytes + used));
+    }
+    return used;
+}
+
+void pm_timeline_replay(struct pm_timeline *timeline, uint64_t until) {
+    LOCKED(timeline);
+    pm_queue_pop(&timeline->queue, until, pm_replay_record, timeline);
+}
+
+struct pm_batch *pm_timeline_take(struct pm_timeline *timeline) {
+    LOCKED(timeline);
+    return pm_builder_finish(&timeline->builder);
+}

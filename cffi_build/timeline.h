@@ -1,0 +1,37 @@
+/* The state that timeline.c (arrival and order) and replay.c (what each record means) share. */
+#pragma once
+
+#include <pthread.h>
+
+#include "batch.h"
+#include "queue.h"
+
+/* One descriptor of a recording. */
+struct pm_source {
+    int stream;
+    uint64_t arrivals; /* samples queued, before any was dropped or thinned */
+};
+
+struct pm_timeline {
+    pthread_mutex_t lock;
+    struct pm_vector streams;
+    struct pm_map sources;  /* by ID */
+    struct pm_map counters; /* the last reading, by ID and thread */
+    struct pm_map thinners; /* by event and CPU */
+    struct pm_queue queue;
+    struct pm_processes processes;
+    struct pm_builder builder;
+    uint64_t random, last_time, latest_time, latest_of_last_round, losses_seen;
+};
+
+static inline struct pm_source *pm_source_for(struct pm_timeline *timeline, uint64_t id) {
+    int32_t index = pm_keys_find(&timeline->sources.keys, (uint64_t[]){id, 0}, 2);
+    return index < 0 ? NULL : &ITEMS(timeline->sources.values, struct pm_source)[index];
+}
+
+static inline const struct pm_stream *pm_stream_at(const struct pm_timeline *timeline, int index) {
+    return &ITEMS(timeline->streams, struct pm_stream)[index];
+}
+
+uint64_t pm_timeline_arrivals(struct pm_timeline *timeline, uint64_t id);
+void pm_replay_record(void *timeline, const uint8_t *bytes, const struct pm_queued *entry);
