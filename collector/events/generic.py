@@ -88,6 +88,10 @@ def find_generic(name: str) -> GenericEvent | None:
     return _NAMED.get(name) or _find_cache_event(name)
 
 
+def find_by_number(event_type: int, config: int) -> GenericEvent | None:
+    return next((event for event in GENERIC_EVENTS if event[1:] == (event_type, config)), None)
+
+
 def _find_cache_event(name: str) -> GenericEvent | None:
     """CACHE[-OPERATION][-RESULT]; perf takes the last two in either order."""
     cache, rest = _take(_CACHES, f"{name}-")

@@ -45,7 +45,7 @@ class Event:
     """As shown to users, modifiers included."""
     kind: EventKind
     encodings: tuple[Encoding, ...]
-    """One for each kind of core on a hybrid CPU, otherwise one."""
+    """One for each kind of core on a hybrid CPU, or for each unit of an uncore PMU. Their counts add up."""
     exclude: frozenset[str] = frozenset()
     """Suffixes of the `exclude_*` bits: user, kernel, hv, idle, host, guest."""
     levels_named: bool = False

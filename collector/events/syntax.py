@@ -8,20 +8,28 @@ from collector.errors import PmuscopeError
 
 MAX_TEXT_LENGTH = 65_536
 MAX_EVENT_LENGTH = 1_024
-MAX_EVENTS = 1_024
+MAX_EVENTS = 4_096
 
 # Commas between a PMU's slashes do not end the event. A watchpoint's /LEN has no closing slash.
-_EVENT = re.compile(r"\s*(?:mem:\w*/\d\w*)?[^,{}/]*(?:/[^/{}]*/[^,{}/]*)?", re.IGNORECASE)
+_PARTS = r"\s*((?:mem:\w*/\d\w*)?[^,{}/]*)(?:/((?:'[^']*'|[^/{}'])*)/([^,{}/]*))?"
+_EVENT = re.compile(_PARTS, re.IGNORECASE)
+_TERM = re.compile(r"(?:'[^']*'|[^,])+")
 _OPEN = re.compile(r"\s*\{")
 _CLOSE = re.compile(r"\}\s*(?::([^,{}]*))?")
-_MODIFIERS = "ukhpPIGHDW"
+MODIFIERS = "ukhpPIGHDW"
+
+Terms = dict[str, str | None]
 
 
 class Written(NamedTuple):
-    """One event as the user wrote it."""
+    """One event as the user wrote it: HEAD[/TERMS/[MODIFIERS]]."""
 
-    text: str
-    group_modifiers: str = ""
+    head: str
+    """All that comes before the terms."""
+    terms: Terms | None = None
+    """What stands between the slashes, if there are any."""
+    modifiers: str = ""
+    """Those after the terms, and the group's."""
 
 
 def split_groups(text: str) -> list[list[Written]]:
@@ -37,36 +45,43 @@ def split_groups(text: str) -> list[list[Written]]:
             raise _unexpected(text, position)
         position += 1
     # A stray comma names nothing, so it cannot be ambiguous.
-    groups = [named for group in groups if (named := [event for event in group if event.text])]
+    groups = [named for group in groups if (named := [event for event in group if event.head or event.terms])]
     if not groups:
         raise PmuscopeError("no event is named; see `pmuscope list`")
-    if sum(map(len, groups)) > MAX_EVENTS:
-        raise PmuscopeError(f"more than {MAX_EVENTS:,} events are named; name fewer")
     return groups
+
+
+def check_event_count(count: int) -> None:
+    if count > MAX_EVENTS:
+        raise PmuscopeError(f"more than {MAX_EVENTS:,} events are named; name fewer")
 
 
 def _take_group(text: str, position: int) -> tuple[list[Written], int]:
     opening = _OPEN.match(text, position)
     if not opening:
         event, position = _take_event(text, position)
-        return [Written(event)], position
+        return [event], position
     events, position = [], opening.end()
     while True:
         event, position = _take_event(text, position)
         events.append(event)
         if closing := _CLOSE.match(text, position):
-            return [Written(event, (closing[1] or "").strip()) for event in events], closing.end()
+            shared = (closing[1] or "").strip()
+            return [event._replace(modifiers=event.modifiers + shared) for event in events], closing.end()
         if not text.startswith(",", position):
             raise _unexpected(text, position)
         position += 1
 
 
-def _take_event(text: str, position: int) -> tuple[str, int]:
+def _take_event(text: str, position: int) -> tuple[Written, int]:
     match = _EVENT.match(text, position)
     assert match, "the pattern matches the empty string"
     if len(event := match[0].strip()) > MAX_EVENT_LENGTH:
         raise PmuscopeError(f"event {event[:40]!r}... is longer than {MAX_EVENT_LENGTH:,} characters")
-    return event, match.end()
+    head, terms, modifiers = match.groups()
+    if terms is None:
+        return Written(head.strip()), match.end()
+    return Written(head.strip(), split_terms(terms), modifiers.strip().removeprefix(":")), match.end()
 
 
 def _unexpected(text: str, position: int) -> PmuscopeError:
@@ -84,31 +99,26 @@ def _unexpected(text: str, position: int) -> PmuscopeError:
 
 def read_modifiers(letters: str) -> str | None:
     """The letters in their proper case, or None if they are not modifiers. Case tells h from H, p from P."""
-    proper = "".join(letter if letter in _MODIFIERS else letter.swapcase() for letter in letters)
+    proper = "".join(letter if letter in MODIFIERS else letter.swapcase() for letter in letters)
     if proper.count("P") > 1:
         proper = proper.replace("P", "p")
-    return proper if set(proper) <= set(_MODIFIERS) else None
+    return proper if set(proper) <= set(MODIFIERS) else None
 
 
-def check_modifiers(letters: str, event: str) -> str:
-    proper = read_modifiers(letters)
-    if proper is None:
-        raise PmuscopeError(
-            f"unknown modifier in {letters!r} of {event!r}; the choices are {', '.join(_MODIFIERS)}"
-        )
-    return proper
-
-
-def split_terms(text: str) -> list[tuple[str, str | None]]:
-    """`event=0x3c, edge` as (name in lower case, value) pairs."""
-    parts = (term.partition("=") for term in text.split(",") if term.strip())
-    return [(name.strip().lower(), value.strip() if equals else None) for name, equals, value in parts]
+def split_terms(text: str) -> Terms:
+    """`Event=0x3c, edge` as {"event": "0x3c", "edge": None}."""
+    parts = (term.partition("=") for term in _TERM.findall(text) if term.strip())
+    return {
+        name.strip().lower(): value.strip().strip("'") if equals else None for name, equals, value in parts
+    }
 
 
 def read_number(text: str, what: str) -> int:
     if not re.fullmatch(r"0[xX][0-9a-fA-F]+|[0-9]+", text):
         raise PmuscopeError(f"{what} must be a decimal or 0x number, not {text!r}")
-    return int(text, 16 if text[:2].lower() == "0x" else 10)
+    if (number := int(text, 16 if text[:2].lower() == "0x" else 10)) >> 64:
+        raise PmuscopeError(f"{what} does not fit in 64 bits")
+    return number
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

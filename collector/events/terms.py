@@ -1,0 +1,99 @@
+"""`pmu/term=value,.../`: a PMU's aliases and format fields, packed into the config words."""
+
+import re
+
+from collector.errors import PmuscopeError
+from collector.events.generic import TYPE_SOFTWARE, GenericEvent, find_generic
+from collector.events.model import Encoding, Event, EventKind
+from collector.events.syntax import Terms, read_number, suggestion
+from collector.events.sysfs import Alias, Field, Pmu, Pmus
+
+RAW = re.compile(r"r(?:0x)?([0-9a-f]{1,16})")
+_WORDS = {word: Field(word, tuple(range(64))) for word in ("config", "config1", "config2", "config3")}
+# Before Linux 6.6 a generic event cannot be aimed at one of Arm's kinds of core, but its alias can.
+_ARM_ALIASES = {
+    "cycles": "cpu_cycles",
+    "instructions": "inst_retired",
+    "cache-references": "l1d_cache",
+    "cache-misses": "l1d_cache_refill",
+    "branches": "br_retired",
+    "branch-misses": "br_mis_pred",
+    "bus-cycles": "bus_cycles",
+    "stalled-cycles-frontend": "stall_frontend",
+    "stalled-cycles-backend": "stall_backend",
+}
+
+
+def event_on(chosen: list[Pmu], terms: Terms, name: str, pmus: Pmus) -> Event:
+    """One event that sums `terms` over the chosen PMUs."""
+    aliases = [_expand_alias(pmu, terms) for pmu in chosen]
+    if len({(alias.scale, alias.unit) for alias in aliases}) > 1:
+        raise PmuscopeError(
+            f"{name!r} has different units on different PMUs; name one, as {chosen[0].name}/.../"
+        )
+    encodings = tuple(_encode(pmu, alias.terms, pmus) for pmu, alias in zip(chosen, aliases, strict=True))
+    kind = EventKind.HARDWARE if chosen[0].is_core else EventKind.OTHER
+    return Event(name, kind, encodings, scale=aliases[0].scale, unit=aliases[0].unit)
+
+
+def generic_on(pmu: Pmu, event: GenericEvent, pmus: Pmus) -> Encoding:
+    if not pmus.hybrid:
+        return Encoding(pmu.name, event.type, event.config)
+    if (alias := _ARM_ALIASES.get(event.name)) in pmu.aliases:
+        return _encode(pmu, pmu.alias(alias).terms, pmus)
+    return Encoding(pmu.name, event.type, pmu.type << 32 | event.config, cpus=pmu.cpus)
+
+
+def _expand_alias(pmu: Pmu, terms: Terms) -> Alias:
+    """The user's own terms override the alias's, as in `mem-loads,ldlat=30`."""
+    names = [name for name, value in terms.items() if value is None and name in pmu.aliases]
+    if not names:
+        return Alias(terms, 1.0, "")
+    if len(names) > 1:
+        raise PmuscopeError(
+            f"{names[0]!r} and {names[1]!r} are two events; give each its own {pmu.name}/.../"
+        )
+    alias = pmu.alias(names[0])
+    inherited = {name: value for name, value in alias.terms.items() if name not in ("period", "freq")}
+    return alias._replace(
+        terms=inherited | {name: value for name, value in terms.items() if name != names[0]}
+    )
+
+
+def _encode(pmu: Pmu, terms: Terms, pmus: Pmus) -> Encoding:
+    if pmu.is_core and list(terms.values()) == [None] and not terms.keys() & pmu.fields.keys():
+        event = find_generic(*terms)
+        if event and event.type != TYPE_SOFTWARE:
+            return generic_on(pmu, event, pmus)
+    words = dict.fromkeys(_WORDS, 0)
+    for name, text in terms.items():
+        field, value = _field_and_value(pmu, name, text)
+        for place, bit in enumerate(field.bits):
+            words[field.word] = words[field.word] & ~(1 << bit) | (value >> place & 1) << bit
+    cpus = None if pmu.is_core and not pmus.hybrid else pmu.cpus
+    config, config1, config2, config3 = words.values()
+    return Encoding(
+        pmu.name, pmu.type, config, config1, config2, config3, cpus=cpus, counts_tasks=pmu.counts_tasks
+    )
+
+
+def _field_and_value(pmu: Pmu, name: str, text: str | None) -> tuple[Field, int]:
+    field = pmu.fields.get(name) or _WORDS.get(name)
+    if not field:
+        if text is None and (raw := RAW.fullmatch(name)):
+            return _WORDS["config"], int(raw[1], 16)
+        terms = [*pmu.fields, "config", "config1", "config2", "name", "period", "freq"]
+        raise PmuscopeError(
+            f"{pmu.name} has no term or event {name!r}{suggestion(name, [*terms, *pmu.aliases])}; "
+            f"its terms are {', '.join(terms)}, and `pmuscope list` shows its events"
+        )
+    if field.word not in _WORDS:
+        raise PmuscopeError(f"term {name!r} of {pmu.name} goes in {field.word}, which pmuscope cannot set")
+    if text == "?":
+        raise PmuscopeError(f"this event of {pmu.name} needs a value for {name!r}; add {name}=NUMBER")
+    value = 1 if text is None else read_number(text, f"term {name!r}")
+    if value >> len(field.bits):
+        raise PmuscopeError(
+            f"{name}={text} is too wide for {pmu.name}: {name!r} takes 0 to {(1 << len(field.bits)) - 1:#x}"
+        )
+    return field, value

@@ -1,0 +1,88 @@
+import pytest
+
+from collector.errors import PmuscopeError
+from collector.events.presets import default_groups, derive_metrics, preset_groups, preset_names
+
+FIXED = ("cycles", "instructions", "slots", "topdown-total-slots")
+
+
+def values(counts):
+    return {metric.name: pytest.approx(metric.value) for metric in derive_metrics(counts)}
+
+
+def test_the_defaults_fit_a_common_core_and_feed_their_ratios(sysfs):
+    (group,) = default_groups(sysfs("intel"))
+    assert sum(event.name not in FIXED for event in group) == 3
+    counts = dict(zip((event.name for event in group), (4000, 2000, 6, 400, 10), strict=True))
+    assert values(counts) == {"ipc": 0.5, "cache-mpki": 3, "branch-mpki": 5, "branch-miss-ratio": 0.025}
+
+
+@pytest.mark.parametrize(
+    ("machine", "model", "missing"),
+    [
+        ("intel", "", set()),
+        ("hybrid", "", set()),
+        ("amd", "ven0002fam0017mod0001", {"topdown"}),
+        ("amd", "ven0002fam001Amod0002", {"topdown"}),
+        ("amd", "ven0002fam0015mod0002", {"topdown", "fp"}),
+        ("arm", "", {"topdown"}),
+        ("big.little", "", {"topdown"}),
+    ],
+)
+def test_each_ratio_of_a_preset_lies_within_one_group(sysfs, machine, model, missing):
+    root = sysfs(machine, model)
+    for name in set(preset_names()) - missing:
+        groups = [dict.fromkeys((event.name for event in group), 1) for group in preset_groups(name, root)]
+        within_groups = [values(group) for group in groups]
+        assert all(within_groups), name
+        assert set().union(*within_groups) == set(values({k: 1 for group in groups for k in group}))
+        assert all(
+            sum(event.removeprefix("cpu_core/").rstrip("/") not in FIXED for event in g) <= 4 for g in groups
+        )
+    for name in missing:
+        with pytest.raises(PmuscopeError, match=f"no events for preset '{name}'"):
+            preset_groups(name, root)
+
+
+def test_presets_are_named_in_a_list(sysfs):
+    root = sysfs("intel")
+    assert preset_groups("IPC, tlb,ipc", root) == preset_groups("ipc", root) + preset_groups("tlb", root)
+    with pytest.raises(PmuscopeError, match=r"did you mean 'branch'.*ipc, cache"):
+        preset_groups("branches", root)
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ({"cpu-cycles:uppp": 2, "instructions:u": 3}, {"ipc": 1.5}),
+        ({"cycles/period=9/u": 2, "cpu/instructions/u": 3}, {"ipc": 1.5}),
+        ({"cycles": 2, "instructions:u": 3}, {}),
+        ({"cycles": 0, "instructions": 3}, {}),
+        (
+            {"cycles:u": 2, "instructions:u": 3, "cycles:k": 4, "instructions:k": 1},
+            {"ipc:u": 1.5, "ipc:k": 0.25},
+        ),
+        (
+            {"cpu_core/cycles:ppp/": 2, "cpu_core/instructions/": 3, "cpu_atom/cycles/": 1},
+            {"cpu_core/ipc/": 1.5},
+        ),
+        ({"cycles": 2, "cpu/instructions,cmask=2/": 3}, {}),
+        ({"L1-dcache-load-misses": 1, "l1d-loads": 4}, {"l1-dcache-miss-ratio": 0.25}),
+    ],
+)
+def test_only_like_events_form_a_ratio(counts, expected):
+    assert values(counts) == expected
+
+
+def test_both_kinds_of_topdown_events_agree():
+    expected = {"retiring": 0.4, "bad-speculation": 0.1, "frontend-bound": 0.2, "backend-bound": 0.3}
+    newer = {"retiring": 40, "bad-spec": 10, "fe-bound": 20, "be-bound": 30}
+    older = {
+        "total-slots": 100,
+        "slots-issued": 46,
+        "slots-retired": 40,
+        "fetch-bubbles": 20,
+        "recovery-bubbles": 4,
+    }
+    for counts in (newer, older):
+        assert values({f"topdown-{name}": count for name, count in counts.items()}) == expected
