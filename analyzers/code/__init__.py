@@ -1,0 +1,1 @@
+"""Disassembly and control-flow graphs."""

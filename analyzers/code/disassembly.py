@@ -1,0 +1,65 @@
+"""Bytes to instructions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
+from typing import Any, Protocol
+
+import capstone
+
+from analyzers.code import arm64, x86
+from analyzers.code.instructions import Instruction, JumpTable, Kind
+from collector.profile.model import NO_ADDRESS
+
+
+class Architecture(Protocol):
+    """What x86.py and arm64.py each provide."""
+
+    LONGEST_INSTRUCTION: int
+    classify: Callable[[str, str], int]
+    undecoded: Callable[[bytes], tuple[int, int]]
+    referenced_address: Callable[[Sequence[Instruction], int], tuple[str, int] | None]
+    table_loads: Callable[[Sequence[Instruction], int], Iterator[tuple[str, JumpTable]]]
+
+
+ARCHITECTURES: dict[str, Architecture] = {"x86_64": x86, "aarch64": arm64}
+_CAPSTONE_MODES = {
+    "x86_64": (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
+    "aarch64": (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
+}
+# Capstone stops at the first bad byte; handing it a window keeps a run of bad bytes linear.
+_WINDOW = 4096
+
+
+@cache
+def _engine(architecture: str) -> Any:
+    return capstone.Cs(*_CAPSTONE_MODES[architecture])
+
+
+@lru_cache(maxsize=1 << 16)
+def _describe(architecture: str, mnemonic: str, operands: str) -> tuple[int, int]:
+    kind = ARCHITECTURES[architecture].classify(mnemonic, operands)
+    last = operands.rpartition(" ")[2].lstrip("#")
+    is_direct = kind & Kind.BRANCH and not kind & (Kind.INDIRECT | Kind.RETURN) and last[:1].isdigit()
+    return kind, int(last, 0) if is_direct and last.isalnum() else NO_ADDRESS
+
+
+def disassemble(architecture: str, code: bytes, address: int) -> list[Instruction]:
+    """Instructions that cover every byte; those that do not decode are of kind UNDECODED."""
+    rules = ARCHITECTURES[architecture]
+    instructions: list[Instruction] = []
+    done = 0
+    while done < len(code):
+        decoded = [
+            Instruction(start, size, mnemonic, operands, *_describe(architecture, mnemonic, operands))
+            for start, size, mnemonic, operands in _engine(architecture).disasm_lite(
+                code[done : done + _WINDOW], address + done
+            )
+        ]
+        if not decoded:
+            size, kind = rules.undecoded(code[done : done + rules.LONGEST_INSTRUCTION])
+            decoded = [
+                Instruction(address + done, size, "(undecoded)", code[done : done + size].hex(" "), kind)
+            ]
+        instructions += decoded
+        done += sum(instruction.size for instruction in decoded)
+    return instructions

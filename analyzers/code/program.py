@@ -1,0 +1,59 @@
+"""From a profile's locations to their instructions."""
+
+from typing import NamedTuple
+
+from analyzers.code.graph import Graph
+from analyzers.code.image import Image
+from analyzers.code.instructions import Instruction
+from collector.binaries.finder import find_binary
+from collector.profile import PmuscopeError
+from collector.profile.model import NO_ADDRESS, Profile
+
+
+class Place(NamedTuple):
+    module: int
+    graph: Graph
+    position: int
+    """Indexes `graph.instructions`."""
+
+    @property
+    def instruction(self) -> Instruction:
+        return self.graph.instructions[self.position]
+
+
+class Program:
+    """The code behind a profile. Binaries are opened, and functions decoded, on first use."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.problems: dict[int, str] = {}
+        """Why a module that was asked for has no image, in one line with the remedy."""
+        self._images: dict[int, Image | None] = {}
+
+    def image(self, module: int) -> Image | None:
+        if module not in self._images:
+            try:
+                self._images[module] = Image(
+                    find_binary(self.profile.modules[module], self.profile.binary_search)
+                )
+            except (PmuscopeError, OSError) as error:
+                self._images[module], self.problems[module] = None, str(error)
+        return self._images[module]
+
+    def address(self, location: int) -> int:
+        """The `ElfAddress`, worked out now if the binary was absent when the profile was made."""
+        address = int(self.profile.locations.address[location])
+        if address == NO_ADDRESS and (image := self.image(int(self.profile.location_module[location]))):
+            return int(image.binary.addresses_of(self.profile.locations.offset[location : location + 1])[0])
+        return address
+
+    def locate(self, location: int) -> Place | None:
+        """The instruction that holds the location: for a caller's frame, the call."""
+        module = int(self.profile.location_module[location])
+        return self.place_at(module, self.address(location))
+
+    def place_at(self, module: int, address: int) -> Place | None:
+        image = self.image(module)
+        graph = image.graph_at(address) if image else None
+        position = graph.containing(address) if graph else None
+        return None if graph is None or position is None else Place(module, graph, position)
