@@ -1,0 +1,40 @@
+"""Every name that this machine knows, whether or not it opens."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from collector.events import generic, libpfm, tracepoints
+from collector.events.sysfs import SYSFS, Pmus
+
+_SOURCES = {
+    generic.TYPE_HARDWARE: "hardware",
+    generic.TYPE_SOFTWARE: "software",
+    generic.TYPE_HW_CACHE: "cache",
+}
+_COUNT_NOTHING = ("dummy", "bpf-output")
+
+
+class KnownEvent(NamedTuple):
+    name: str
+    source: str
+    """hardware, software, cache, pmu, vendor or tracepoint."""
+    description: str = ""
+
+
+def known_events(sysfs: Path = SYSFS) -> Iterator[KnownEvent]:
+    """All but the tracepoints."""
+    for event in generic.GENERIC_EVENTS:
+        if event.name not in _COUNT_NOTHING:
+            yield KnownEvent(event.name, _SOURCES[event.type])
+    yield from {
+        (name := f"{pmu.family}/{alias}/"): KnownEvent(name, "pmu", path.read_text().strip())
+        for pmu in Pmus(sysfs).by_name.values()
+        for alias, path in pmu.aliases.items()
+    }.values()
+    for name, description in dict(libpfm.vendor_events()).items():
+        yield KnownEvent(name, "vendor", description)
+
+
+def known_tracepoints(sysfs: Path = SYSFS) -> Iterator[KnownEvent]:
+    return (KnownEvent(name, "tracepoint") for name in tracepoints.id_files("*", "*", sysfs))
