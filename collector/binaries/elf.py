@@ -16,7 +16,6 @@ from collector.profile.model import NO_ADDRESS, Integers
 
 MAX_TABLE_BYTES = 256 << 20
 MAX_HEADERS = 4096
-CONTENT_ID_PREFIX = "content-"
 _MAX_NOTE_BYTES = 64 << 10
 _MAX_HASHED_BYTES = 256 << 20
 ADDRESS_LIMIT = 1 << 62
@@ -26,6 +25,7 @@ PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
 PF_X = 1
 SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 7, 8, 9, 11
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
+_MAGIC = b"\x7fELF"
 _NT_GNU_BUILD_ID = 3
 _ARCHITECTURES = {3: "i386", 40: "arm", 62: "x86_64", 183: "aarch64"}
 
@@ -84,8 +84,8 @@ class Elf:
         self.damage = ""
         """The first fault that was met, as the end of a sentence about the file."""
         header = file.read(0, 64)
-        if header[:4] != b"\x7fELF":
-            raise NotElfError(has_magic=False)
+        if header[:4] != _MAGIC:
+            raise NotElfError(has_magic=_MAGIC.startswith(header))
         if len(header) < 64 or header[4] not in (1, 2) or header[5] not in (1, 2):
             raise NotElfError(has_magic=True)
         self.is_64_bit = header[4] == 2
@@ -187,7 +187,7 @@ class Elf:
             for chunk in self.file.chunks(start, min(load.offset + load.file_size - start, budget)):
                 digest.update(chunk)
                 budget -= len(chunk)
-        return CONTENT_ID_PREFIX + digest.hexdigest()[:32]
+        return "content-" + digest.hexdigest()[:32]
 
 
 def addresses_of(loads: list[Segment], offsets: Integers) -> NDArray[np.int64]:

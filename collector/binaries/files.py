@@ -74,13 +74,23 @@ class File(Descriptor):
 class Root:
     """A folder that stands for `/`, even to absolute links and `..`."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, *, is_trusted: bool = False) -> None:
+        """In a folder that the user named, links may also lead outside, where nothing inside answers."""
+        self._is_trusted = is_trusted
         self.folder = Descriptor(os.open(path, os.O_PATH | os.O_DIRECTORY))
 
     def open(self, path: bytes, *, follow: bool = True) -> File:
         """`follow=False` refuses a link as the last component."""
         if b"\0" in path:
             raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
+        try:
+            return self._walk(path, follow)
+        except OSError:
+            if not (self._is_trusted and follow):
+                raise
+            return File.open(os.fsencode(self.folder.path) + b"/" + path)
+
+    def _walk(self, path: bytes, follow: bool) -> File:
         # openat2(RESOLVE_IN_ROOT) does this walk, but container runtimes' seccomp filters often deny it.
         folders, pending, links = [self.folder], path.split(b"/")[::-1], 0
         while pending:

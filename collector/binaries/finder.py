@@ -107,14 +107,16 @@ def find_binary(module: Module, search: Sequence[Path] = ()) -> Binary:
     roots, host = locate.roots_at(search), Root("/")
     if module.path == VDSO_PATH and (vdso := own_vdso()) and same_build(vdso.identity, module.build_id):
         return Binary(module, vdso, [*roots, host])
-    openers = list(locate.copies(roots, module.path, module.build_id))
-    openers.append(partial(locate.open_build, host, module.path, module.build_id))
-    if module.build_id:
+    is_unverified = module.build_id == locate.UNVERIFIED
+    openers = list(locate.copies(roots, module.path, "" if is_unverified else module.build_id))
+    if not is_unverified:
+        openers.append(partial(locate.open_build, host, module.path, module.build_id))
         openers.append(partial(cache.open_cached, module.build_id))
     try:
         return Binary(module, locate.first_usable(openers), [*roots, host])
     except locate.UnusableError as error:
+        fault = "was missing or replaced when it was sampled" if is_unverified else error
         raise PmuscopeError(
-            f"{module.name} {error}; point --symfs at a copy of the sampled build, or collect again with "
+            f"{module.name} {fault}; point --symfs at a copy of the sampled build, or collect again with "
             "--with-binaries"
         ) from None

@@ -20,6 +20,11 @@ class KernelSymbol(NamedTuple):
     """A module or `[bpf]`, in brackets; empty for the kernel itself."""
 
 
+def is_generated(owner: bytes) -> bool:
+    """BPF programs and tracing trampolines."""
+    return owner == b"[bpf]" or owner.startswith(b"[__builtin__")
+
+
 class Kallsyms:
     """Lines are `ADDRESS TYPE NAME`, then a tab and `[OWNER]` outside the kernel itself."""
 
@@ -62,7 +67,7 @@ class Kallsyms:
 
     def base(self, symbol: KernelSymbol) -> int:
         """What offsets count from: the start of the kernel's or the module's text, or of generated code."""
-        if symbol.owner == b"[bpf]" or symbol.owner.startswith(b"[__builtin__"):
+        if is_generated(symbol.owner):
             return symbol.address
         if symbol.owner not in self._bases:
             self._bases[symbol.owner] = self._start_of_text(symbol.owner)

@@ -1,5 +1,6 @@
 """Names for kernel addresses, and offsets that do not give away where the kernel was loaded."""
 
+import contextlib
 import os
 import threading
 import time
@@ -11,21 +12,23 @@ from pathlib import Path
 import numpy as np
 
 from collector.binaries.elf import build_id_in, same_build
-from collector.binaries.kallsyms import Kallsyms
+from collector.binaries.kallsyms import Kallsyms, is_generated
 from collector.binaries.mapped import MappedFile, Resolved, named_alike, named_by_offset
 from collector.binaries.names import readable
-from collector.profile.model import NO_ADDRESS, UNKNOWN, Integers, Module, ModuleKind, as_text
+from collector.profile.model import NO_ADDRESS, UNKNOWN, Integers, Module, ModuleKind
 
 KERNEL_PATH = b"[kernel.kallsyms]"
+_MAX_KALLSYMS_BYTES = 128 << 20
 _FIRST_REREAD_SECONDS, _LAST_REREAD_SECONDS = 1.0, 60.0
 
 
 class KernelNames:
-    def __init__(self, warn: Callable[[str], None], root: Path = Path("/")) -> None:
+    def __init__(self, warn: Callable[[str], object], root: Path = Path("/")) -> None:
         """`root` holds `proc` and `sys`."""
         self._warn, self._root = warn, root
         self._reader: threading.Thread | None = None
         self._symbols = Kallsyms(b"")
+        self._module_starts: dict[bytes, int] = {}
         self._read_at, self._reread_after = 0.0, _FIRST_REREAD_SECONDS
 
     def prefetch(self) -> None:
@@ -40,7 +43,12 @@ class KernelNames:
             return b""
 
     def _load(self) -> None:
-        self._symbols = Kallsyms(self._read("proc/kallsyms"))
+        # The kernel gives a page for each read. `fromfile` loops in C, where `read` would have to win the
+        # GIL back from a busy main thread a thousand times.
+        with contextlib.suppress(OSError):
+            text = np.fromfile(self._root / "proc/kallsyms", np.uint8, _MAX_KALLSYMS_BYTES).tobytes()
+            self._symbols = Kallsyms(text)
+        self._module_starts = self._read_module_starts()
         self._read_at = time.monotonic()
 
     def _are_visible(self) -> bool:
@@ -68,13 +76,22 @@ class KernelNames:
         if not self._are_visible():
             return [named_alike(self._module(b""), np.zeros_like(addresses))]
         answers = self._resolve(addresses)
-        may_be_stale = any(a.module.path != KERNEL_PATH or UNKNOWN in a.names for a in answers)
-        if may_be_stale and time.monotonic() - self._read_at > self._reread_after:
+        if time.monotonic() - self._read_at > self._reread_after and self._may_be_stale(answers):
             # Modules and BPF programs come and go, but reading the file is slow: back off.
             self._reread_after = min(2 * self._reread_after, _LAST_REREAD_SECONDS)
             self._load()
             return self.resolve_live(addresses)
         return answers
+
+    def _may_be_stale(self, answers: list[Resolved]) -> bool:
+        if any(UNKNOWN in answer.names or is_generated(answer.module.path) for answer in answers):
+            return True
+        in_modules = any(answer.module.path != KERNEL_PATH for answer in answers)
+        return in_modules and self._module_starts != self._read_module_starts()
+
+    def _read_module_starts(self) -> dict[bytes, int]:
+        lines = (line.split() for line in self._read("proc/modules").splitlines())
+        return {fields[0]: int(fields[5], 16) for fields in lines}
 
     def _resolve(self, addresses: Integers) -> list[Resolved]:
         unsigned = addresses.astype(np.uint64)
@@ -87,7 +104,7 @@ class KernelNames:
             by_owner[symbol.owner if symbol else b""].append(index)
         answers = []
         for owner, members in by_owner.items():
-            rows = np.flatnonzero(np.isin(function, members, kind="table"))
+            rows = np.flatnonzero(np.bincount(members, minlength=len(hit))[function])
             names = [readable(symbol.name) if (symbol := symbols[i]) else UNKNOWN for i in members]
             within, nowhere = np.searchsorted(members, function[rows]), np.full(len(rows), NO_ADDRESS)
             answers.append(Resolved(self._module(owner), rows, offsets[rows], nowhere, within, names))
@@ -122,8 +139,5 @@ class KernelNames:
 
     def _local_module_start(self, mapped: MappedFile) -> int | None:
         name = os.path.basename(mapped.path).strip(b"[]").split(b".ko")[0].replace(b"-", b"_")
-        for line in self._read("proc/modules").splitlines():
-            fields = line.split()
-            if fields[0] == name and same_build(self._module(b"[%s]" % name).build_id, mapped.build_id):
-                return int(as_text(fields[5]), 16) if self._are_visible() else None
-        return None
+        is_same = same_build(self._module(b"[%s]" % name).build_id, mapped.build_id)
+        return self._module_starts.get(name) if is_same and self._are_visible() else None

@@ -20,6 +20,9 @@ _PAGE_SIZES = (4 << 10, 16 << 10, 64 << 10)
 _SHORT_BUILD_ID_DIGITS = (16, 32)
 """lld's default and MD5's, which recordings may have padded."""
 
+UNVERIFIED = "unverified"
+"""In place of a build ID that is not known: the file at the path must not be taken for the sampled one."""
+
 Opener = Callable[[], Elf]
 
 
@@ -47,7 +50,7 @@ def roots_at(folders: Iterable[Path]) -> list[Root]:
     roots = []
     for folder in folders:
         with contextlib.suppress(OSError):
-            roots.append(Root(folder))
+            roots.append(Root(folder, is_trusted=True))
     return roots
 
 
@@ -76,7 +79,12 @@ def open_build(root: Root, path: bytes, build_id: str) -> Elf:
 
 
 def _of_build(file: File, build_id: str) -> Elf:
-    elf = Elf(file)
+    try:
+        elf = Elf(file)
+    except NotElfError as error:
+        if build_id:
+            raise OtherFileError(str(error)) from None
+        raise
     if build_id and not same_build(elf.identity, build_id):
         if elf.damage:
             raise OtherFileError(elf.damage)
@@ -103,7 +111,7 @@ def live_files(mapped: MappedFile, roots: Sequence[Root]) -> Iterator[Opener]:
 
 def _open_through_process(mapped: MappedFile, link: str) -> Elf:
     """Reaches deleted files. The process may have mapped something else since, or be another by now."""
-    with contextlib.suppress(OSError, OtherFileError):
+    with contextlib.suppress(OSError):
         file = File.open(link)
         has_path = plain_path(os.readlink(os.fsencode(file.path))) == plain_path(mapped.path)
         if mapped.build_id:
@@ -111,6 +119,7 @@ def _open_through_process(mapped: MappedFile, link: str) -> Elf:
                 return _of_build(file, mapped.build_id)
         # After a copy-up, overlayfs shows another inode number than the one in the kernel's record.
         elif _is_same_inode(file, mapped) or (has_path and file.status.st_ctime_ns <= mapped.mapped_at):
+            _refuse_if_later(file.status.st_mtime_ns, mapped)
             return Elf(file)
     raise FileNotFoundError(errno.ENOENT, link)
 
@@ -121,13 +130,19 @@ def open_by_path(root: Root, mapped: MappedFile) -> Elf:
         return _of_build(file, mapped.build_id)
     if mapped.inode and not _is_same_inode(file, mapped):
         raise OtherFileError("is not the file that was mapped")
-    # A time in the future comes from another machine's clock, and says nothing.
-    if 0 < mapped.mapped_at < file.status.st_ctime_ns <= time.time_ns():
-        raise RewrittenError("was changed after it was mapped")
+    # `cp -p` sets the modification time back, but not the change time, which a new hard link moves too.
+    status = file.status
+    _refuse_if_later(status.st_mtime_ns if status.st_nlink > 1 else status.st_ctime_ns, mapped)
     elf = Elf(file)
     if not mapped.inode and mapped.end and not _fits(elf, mapped):
         raise OtherFileError("does not have the layout of the file that was mapped")
     return elf
+
+
+def _refuse_if_later(changed_at: int, mapped: MappedFile) -> None:
+    # A time in the future comes from another machine's clock, and says nothing.
+    if 0 < mapped.mapped_at < changed_at <= time.time_ns():
+        raise RewrittenError("was changed after it was mapped")
 
 
 def _is_same_inode(file: File, mapped: MappedFile) -> bool:

@@ -1,43 +1,38 @@
 """From offsets in mapped files to function names, for as long as a service runs."""
 
 import contextlib
-import dataclasses
-import math
 import os
-from collections.abc import Hashable
-from functools import partial
+import time
 from pathlib import Path
 
 import numpy as np
 
-from collector.binaries import cache, locate
-from collector.binaries.debugfiles import find_debug_file, stripped_symbols
-from collector.binaries.elf import SHT_SYMTAB, Elf, addresses_of, same_build
-from collector.binaries.files import File, Root
+from collector.binaries.debugfiles import stripped_symbols
+from collector.binaries.elf import SHT_SYMTAB, Elf, addresses_of
 from collector.binaries.jit import JitNames
 from collector.binaries.kernel import KernelNames
-from collector.binaries.locate import NotBinaryError, RewrittenError, UnusableError, plain_path
+from collector.binaries.locate import (
+    UNVERIFIED,
+    NotBinaryError,
+    OtherFileError,
+    UnusableError,
+    plain_path,
+    roots_at,
+)
 from collector.binaries.mapped import MappedFile, Resolved, named_alike, named_by_offset
-from collector.binaries.processes import GRACE_SECONDS, ProcessRoots
+from collector.binaries.processes import ProcessRoots
 from collector.binaries.recent import Recent
+from collector.binaries.sampled import Sampled, SampledFiles
 from collector.binaries.symbols import SymbolTable
-from collector.binaries.vdso import VDSO_PATH, own_vdso
+from collector.binaries.vdso import VDSO_PATH
 from collector.profile.model import NO_ADDRESS, NO_INDEX, Integers, Module, ModuleKind, as_text
 
-MAX_WARNINGS = 20
-_LIVE_TABLE_BYTES = 32 << 20
+MAX_WARNINGS_AN_HOUR = 8
+LIVE_TABLE_BYTES = 32 << 20
 _RECORDED_TABLE_BYTES = 128 << 20
-_MAX_OPEN_FILES = 64
-_MAX_REMEMBERED = 4096
-
-
-@dataclasses.dataclass
-class _Known:
-    """A mapping whose file was found and verified."""
-
-    mapped: MappedFile
-    identity: str
-    version: Hashable
+_TABLE_OVERHEAD = 4096
+_MAX_REMEMBERED_WARNINGS = 4096
+_SHARED_MEMORY = (b"/memfd:", b"/SYSV", b"/dev/zero", b"/anon_hugepage")
 
 
 class Symbolizer:
@@ -47,14 +42,14 @@ class Symbolizer:
         self.warnings: list[str] = []
         """One line each, said once. The caller drains the list."""
         self._live = live
-        self._warned: Recent[bool] = Recent(_MAX_REMEMBERED)
+        self._said: Recent[bool] = Recent(_MAX_REMEMBERED_WARNINGS)
+        self._allowance, self._allowance_ends = 0, 0.0
         self._roots = ProcessRoots()
-        self._symfs = locate.roots_at([symfs] if symfs else [])
-        self._kernel = KernelNames(self._warn)
-        self._jit = JitNames(self._warn, self._roots if live else None, [*self._symfs, self._roots.host])
-        self._known: Recent[_Known] = Recent(_MAX_REMEMBERED)
-        self._open: Recent[Elf] = Recent(_MAX_OPEN_FILES, GRACE_SECONDS if live else math.inf)
-        self._tables: Recent[SymbolTable] = Recent(_LIVE_TABLE_BYTES if live else _RECORDED_TABLE_BYTES)
+        copies = roots_at([symfs] if symfs else [])
+        self._kernel = KernelNames(self._say)
+        self._jit = JitNames(self._warn, self._roots if live else None, [*copies, self._roots.host])
+        self._files = SampledFiles(self._warn, self._roots, copies, live)
+        self._tables: Recent[SymbolTable] = Recent(LIVE_TABLE_BYTES if live else _RECORDED_TABLE_BYTES)
 
     def prefetch_kernel(self) -> None:
         """Starts reading the kernel's symbols in the background."""
@@ -78,45 +73,40 @@ class Symbolizer:
     def open_file(self, mapped: MappedFile) -> int | None:
         """A verified descriptor of the binary, which the caller closes; None where there is none."""
         with contextlib.suppress(UnusableError, OSError):
-            if _has_file(mapped) and (elf := self._locate(mapped)[1]):
+            if _has_file(mapped) and (elf := self._files.open(mapped)[1]):
                 return os.dup(elf.file.number)
         return None
 
     def keep_binaries(self, folder: Path | None = None) -> None:
         """Copies the binaries sampled so far into the cache or, with their debug files, into `folder`."""
-        target, has_grown = folder or cache.cache_folder(), False
-        try:
-            for known in {known.version: known for known in self._known.values()}.values():
-                for file, suffix in self._files_to_keep(known, is_cache=folder is None):
-                    has_grown |= cache.store(file, target, known.identity, suffix)
-            if has_grown and folder is None:
-                cache.trim(target)
-        except OSError as error:
-            self._warn(
-                f"cannot copy the sampled binaries to {target} ({error.strerror}), so annotating will need "
-                f"the originals; make room there{'' if folder else ', or set XDG_CACHE_HOME'}"
-            )
+        self._files.keep(folder)
 
     def expire(self) -> None:
         """Closes what has gone unused for a few seconds. `resolve` does this too."""
-        for holder in (self._open, self._roots, self._jit):
+        for holder in (self._files.held, self._roots, self._jit):
             holder.expire()
 
     def close(self) -> None:
-        self._open.clear()
+        self._files.held.clear()
         self._tables.clear()
         self._roots.close()
         self._jit.close()
 
+    def _say(self, message: str) -> bool:
+        message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
+        if self._said.get(message):
+            return False
+        self.warnings.append(message)
+        return self._said.put(message, True)
+
     def _warn(self, message: str) -> None:
-        message = message if message.isprintable() else ascii(message)[1:-1]
-        if self._warned.get(message) or len(self.warnings) > MAX_WARNINGS:
-            return
-        if len(self.warnings) == MAX_WARNINGS:
-            message = "further warnings about binaries are left out"
-        self._warned.put(message, True)
-        if message not in self.warnings:
-            self.warnings.append(message)
+        """For what can be said of any number of files."""
+        if time.monotonic() > self._allowance_ends:
+            self._allowance, self._allowance_ends = MAX_WARNINGS_AN_HOUR, time.monotonic() + 3600
+        if self._allowance:
+            self._allowance -= self._say(message)
+        elif not self._said.get(message):
+            self._say("more binaries have faults like these; `report --by binary` lists what was sampled")
 
     def _resolve_generated(
         self, mapped: MappedFile, offsets: Integers, addresses: Integers
@@ -134,99 +124,47 @@ class Symbolizer:
     def _resolve_file(self, mapped: MappedFile, offsets: Integers) -> list[Resolved]:
         path = plain_path(mapped.path)
         try:
-            known, table = self._table(mapped)
-        except NotBinaryError:
-            shift = np.uint64((mapped.start - mapped.pgoff) % 2**64)
-            return self._resolve_generated(
-                mapped, offsets, (offsets.astype(np.uint64) + shift).astype(np.int64)
-            )
+            sampled, elf = self._files.open(mapped)
+            table = self._table(sampled, elf)
         except (UnusableError, OSError) as error:
-            fault = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else error
-            remedy = (
-                "leave it in place, or run as root to read it through the process"
-                if self._live
-                else "point --symfs at a copy"
-            )
-            self._warn(f"{as_text(path)} {fault}, so its samples are named by file offset; {remedy}")
-            return [named_by_offset(Module(ModuleKind.ELF, path, mapped.build_id), offsets)]
-        return [_named(Module(ModuleKind.ELF, path, known.identity), table, offsets)]
+            if isinstance(error, NotBinaryError) or path.startswith(_SHARED_MEMORY):
+                addresses = offsets.astype(np.uint64) + np.uint64((mapped.start - mapped.pgoff) % 2**64)
+                return self._resolve_generated(mapped, offsets, addresses.astype(np.int64))
+            self._warn_of_absence(path, error)
+            return [named_by_offset(Module(ModuleKind.ELF, path, mapped.build_id or UNVERIFIED), offsets)]
+        return [_named(Module(ModuleKind.ELF, path, sampled.identity), table, offsets)]
 
-    def _table(self, mapped: MappedFile) -> tuple[_Known, SymbolTable]:
-        known = self._known.get(_key(mapped))
-        # A build ID settles what the contents are, so nothing needs to be looked at again.
-        if known and mapped.build_id and (table := self._tables.get(known.version)):
-            known.mapped = mapped
-            self._open.get(known.version)
-            return known, table
-        known, elf = self._locate(mapped)
-        if table := self._tables.get(known.version):
-            return known, table
-        if elf is None:
-            raise UnusableError("is gone")
-        debug_file = None if elf.section_of_type(SHT_SYMTAB) else self._debug_file(elf, mapped)
+    def _warn_of_absence(self, path: bytes, error: Exception) -> None:
+        fault = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else error
+        if not self._live:
+            remedy = "point --symfs at a copy"
+        elif isinstance(error, OtherFileError) or not os.geteuid():
+            remedy = "leave it as it is until the run ends"
+        else:
+            remedy = "leave it in place, or run as root to read it through its process"
+        self._warn(f"{as_text(path)} {fault}, so its samples are named by file offset; {remedy}")
+
+    def _table(self, sampled: Sampled, elf: Elf | None) -> SymbolTable:
+        # Containers of one image share a table. A stripped copy has the same build ID, but not the size.
+        key = plain_path(sampled.mapped.path), sampled.identity, sampled.size
+        table = self._tables.get(key)
+        if table is None:
+            if elf is None:
+                raise UnusableError("is missing")
+            table = self._read_table(elf, sampled.mapped)
+            if self._live and self._tables.spent + table.nbytes > LIVE_TABLE_BYTES // 2:
+                table.strings.compress()
+        return self._tables.put(key, table, table.nbytes + _TABLE_OVERHEAD)
+
+    def _read_table(self, elf: Elf, mapped: MappedFile) -> SymbolTable:
+        debug_file = None if elf.section_of_type(SHT_SYMTAB) else self._files.debug_file(elf, mapped)
         table = SymbolTable(elf, stripped_symbols(elf, debug_file))
         if damage := elf.damage or (debug_file and debug_file.damage):
             self._warn(
                 f"{'' if elf.damage else 'the debug file of '}{as_text(plain_path(mapped.path))} {damage}, "
                 "so some of its functions may have no names; reinstall or rebuild it"
             )
-        return known, self._tables.put(known.version, table, table.nbytes + 4096)
-
-    def _locate(self, mapped: MappedFile) -> tuple[_Known, Elf | None]:
-        """The file is None where it is gone, but was seen earlier."""
-        known = self._known.get(_key(mapped))
-        try:
-            elf = self._find(mapped)
-        except UnusableError as error:
-            if known is None or isinstance(error, RewrittenError):
-                raise
-            held = self._open.get(known.version)
-            return known, None if held is None or held.file.was_rewritten() else held
-        version = elf.file.version
-        identity = known.identity if known and known.version == version else elf.identity
-        return self._known.put(_key(mapped), _Known(mapped, identity, version)), self._open.put(version, elf)
-
-    def _find(self, mapped: MappedFile) -> Elf:
-        path, build_id = plain_path(mapped.path), mapped.build_id
-        if path == VDSO_PATH and (vdso := own_vdso()):
-            # A 32-bit process has a vDSO of its own.
-            is_ours = self._live and not 0 < mapped.end <= 1 << 32
-            if same_build(vdso.identity, build_id) or (is_ours and not build_id):
-                return vdso
-        openers = list(locate.copies(self._symfs, path, build_id))
-        if path != VDSO_PATH and self._live:
-            openers += locate.live_files(mapped, self._roots.likely(mapped.pid))
-        elif path != VDSO_PATH:
-            openers.append(partial(locate.open_by_path, self._roots.host, mapped))
-        if build_id:
-            openers.append(partial(cache.open_cached, build_id))
-        return locate.first_usable(openers)
-
-    def _debug_file(self, elf: Elf, mapped: MappedFile) -> Elf | None:
-        roots: list[Root] = self._roots.likely(mapped.pid) if self._live else [self._roots.host]
-        return find_debug_file(elf, plain_path(mapped.path), [*self._symfs, *roots])
-
-    def _files_to_keep(self, known: _Known, *, is_cache: bool) -> list[tuple[File, str]]:
-        elf = self._open.get(known.version)
-        if elf is None or elf.file.was_rewritten():
-            try:
-                elf = self._find(dataclasses.replace(known.mapped, build_id=known.identity))
-            except UnusableError as error:
-                if not is_cache:
-                    name = as_text(known.mapped.path)
-                    self._warn(
-                        f"{name} {error}, so the profile has no copy of it; keep it until the run ends"
-                    )
-                return []
-        if is_cache:
-            return [(elf.file, "")] if elf.file.size <= cache.MAX_CACHED_FILE_BYTES else []
-        debug_file = None if elf.section(b".debug_info") else self._debug_file(elf, known.mapped)
-        return [(elf.file, ""), *([(debug_file.file, ".debug")] if debug_file else [])]
-
-
-def _key(mapped: MappedFile) -> Hashable:
-    is_32_bit = 0 < mapped.end <= 1 << 32 and mapped.path == VDSO_PATH
-    return mapped.path, mapped.device, mapped.inode, mapped.generation, mapped.build_id, is_32_bit
+        return table
 
 
 def _has_file(mapped: MappedFile) -> bool:

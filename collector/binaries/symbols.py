@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from collector.binaries import elf as spec
-from collector.binaries.elf import Elf, Section, string_at
+from collector.binaries.elf import Elf, Section
 from collector.binaries.frames import Addresses, function_ranges
-from collector.binaries.names import readable
+from collector.binaries.golang import go_functions
+from collector.binaries.names import Strings, readable
 from collector.binaries.plt import find_stubs
 from collector.profile.model import NO_INDEX, Integers
 
@@ -22,6 +23,8 @@ _SYMBOL_64 = [("name", "u4"), ("info", "u1"), ("", "u1"), ("section", "u2"), ("v
 _SYMBOL_32 = [("name", "u4"), ("value", "u4"), ("size", "u4"), ("info", "u1"), ("", "u1"), ("section", "u2")]
 _RANGE = np.dtype([("start", "i8"), ("end", "i8"), ("name", "u4"), ("kind", "u1"), ("binding", "u1")])
 _MAX_ALIASES = 64
+_MAX_REMEMBERED_NAMES = 8192
+_NAME_BYTES = 256
 
 Ranges = NDArray[Any]
 
@@ -42,7 +45,9 @@ class SymbolTable:
     def __init__(self, elf: Elf, companions: Sequence[Elf] = ()) -> None:
         """`companions` hold the symbols that were stripped from `elf`."""
         self.loads = elf.loads
-        ranges, self._strings = _gather(elf, companions)
+        ranges, strings = _gather(elf, companions)
+        self.strings = Strings(strings)
+        self._names: dict[int, str] = {}
         ranges = ranges[np.lexsort((ranges["kind"], ranges["start"]))]
         self._alias_names, self._alias_bindings, self._alias_kinds = (
             ranges[column].copy() for column in ("name", "binding", "kind")
@@ -59,7 +64,7 @@ class SymbolTable:
     @property
     def nbytes(self) -> int:
         arrays = (value for value in vars(self).values() if isinstance(value, np.ndarray))
-        return len(self._strings) + sum(array.nbytes for array in arrays)
+        return self.strings.nbytes + sum(array.nbytes for array in arrays) + _NAME_BYTES * len(self._names)
 
     def find(self, addresses: Integers) -> Integers:
         """The row that holds each address, or NO_INDEX."""
@@ -75,7 +80,7 @@ class SymbolTable:
         ranked = []
         for alias in range(first, min(last, first + _MAX_ALIASES)):
             kind, binding = int(self._alias_kinds[alias]), int(self._alias_bindings[alias])
-            if kind != Kind.NAMELESS and (name := string_at(self._strings, int(self._alias_names[alias]))):
+            if kind != Kind.NAMELESS and (name := self.strings.at(int(self._alias_names[alias]))):
                 underscores = len(name) - len(name.lstrip(b"_"))
                 rank = kind, binding == _STB_WEAK, binding != _STB_GLOBAL, underscores, -len(name), alias
                 ranked.append((rank, name))
@@ -83,10 +88,12 @@ class SymbolTable:
 
     def name(self, row: int, binary: str) -> str:
         """`binary` is the short name of the file, which stands in where the function has none."""
-        aliases = self.aliases(row)
-        if not aliases:
-            return f"{binary}+{self.starts[row]:#x}"
-        return readable(aliases[0]) + ("@plt" if self.kinds[row] == Kind.STUB else "")
+        if row not in self._names:
+            if len(self._names) >= _MAX_REMEMBERED_NAMES:
+                self._names.clear()
+            aliases, suffix = self.aliases(row), "@plt" if self.kinds[row] == Kind.STUB else ""
+            self._names[row] = readable(aliases[0]) + suffix if aliases else ""
+        return self._names[row] or f"{binary}+{self.starts[row]:#x}"
 
 
 def _ranges(start: Integers, end: Integers, name: Any, kind: Any, binding: Any = 0) -> Ranges:
@@ -98,32 +105,45 @@ def _ranges(start: Integers, end: Integers, name: Any, kind: Any, binding: Any =
 
 def _gather(elf: Elf, companions: Sequence[Elf]) -> tuple[Ranges, bytes]:
     dynamic, dynamic_strings = _read_symbols(elf, *_dynamic_tables(elf))
-    strings, parts = [dynamic_strings], []
+    strings, named = [dynamic_strings], np.empty(0, _RANGE)
     for source in (elf, *companions):
         if table := source.section_of_type(spec.SHT_SYMTAB):
             symbols, names = _read_symbols(source, table, _linked(source, table))
-            parts.append(_defined(source, symbols, names, sum(map(len, strings))))
+            named = np.concatenate([named, _defined(source, symbols, names, sum(map(len, strings)))])
             strings.append(names)
+    if not len(named) and (go := go_functions(elf)):
+        named = _ranges(go[0], go[1], go[2] + sum(map(len, strings)), Kind.FUNCTION)[go[1] > go[0]]
+        strings.append(go[3])
     exported = _defined(elf, dynamic, dynamic_strings, 0)
-    exported = exported[exported["kind"] != Kind.LABEL]
+    exported = exported[(exported["kind"] != Kind.LABEL) & ~_is_among(exported["start"], named["start"])]
     # Hidden code may follow an exported symbol of no size, so only an FDE can give it an extent.
     exported["end"] = np.maximum(exported["end"], exported["start"] + 1)
-    named = np.concatenate([*parts, exported])
-    named = np.concatenate([named, _stubs(elf, dynamic, named)])
+    named = np.concatenate([named, exported])
+    return _with_extents(np.concatenate([named, _stubs(elf, dynamic, named)]), elf), b"".join(strings)
+
+
+def _with_extents(named: Ranges, elf: Elf) -> Ranges:
+    """Adds the functions that only the unwind tables know, and gives an end to symbols without one."""
     sized, unsized = named[named["end"] > named["start"]], named[named["end"] == named["start"]]
     frames = _ranges(*function_ranges(elf), 0, Kind.NAMELESS)
-    stubs = sized[sized["kind"] == Kind.STUB]
-    # One FDE covers a whole PLT: it must not stretch a stub that starts with it.
-    frames = frames[_is_outside(frames["start"], stubs) & _is_outside(frames["start"], sized, nested=True)]
-    unsized = _extend(unsized[_is_outside(unsized["start"], sized)], np.concatenate([sized, frames]), elf)
     frames = frames[_is_outside(frames["start"], sized[sized["end"] > sized["start"] + 1])]
-    return np.concatenate([sized, unsized, frames]), b"".join(strings)
+    # One FDE covers a whole PLT, of which only the header is nameless.
+    stubs = np.append(np.sort(sized["start"][sized["kind"] == Kind.STUB]), spec.ADDRESS_LIMIT)
+    frames["end"] = np.minimum(frames["end"], stubs[np.searchsorted(stubs[:-1], frames["start"])])
+    bounded = np.concatenate([sized, frames])
+    return np.concatenate([bounded, _extend(unsized[_is_outside(unsized["start"], sized)], bounded, elf)])
 
 
-def _is_outside(addresses: Addresses, ranges: Ranges, *, nested: bool = False) -> NDArray[np.bool_]:
+def _is_among(addresses: Addresses, others: Addresses) -> NDArray[np.bool_]:
+    """As `np.isin`, whose first call imports a large module."""
+    ordered = np.append(np.sort(others), -1)
+    return np.asarray(ordered[np.searchsorted(ordered[:-1], addresses)] == addresses)
+
+
+def _is_outside(addresses: Addresses, ranges: Ranges) -> NDArray[np.bool_]:
     order = np.argsort(ranges["start"])
     reach = np.concatenate([[0], np.maximum.accumulate(ranges["end"][order])])
-    before = np.searchsorted(ranges["start"][order], addresses, "left" if nested else "right")
+    before = np.searchsorted(ranges["start"][order], addresses, "right")
     return np.asarray(addresses >= reach[before])
 
 
@@ -184,10 +204,14 @@ def _defined(elf: Elf, symbols: NDArray[Any], strings: bytes, name_base: int) ->
     is_label = (kind == _STT_NOTYPE) & (home & spec.SHF_EXECINSTR > 0) & (initial != 36) & (initial != 46)
     is_sound = ((value | size) >= 0) & ((value | size) < spec.ADDRESS_LIMIT) & (initial != 0)
     keep = (is_function | is_variable | is_label) & is_sound & (home & spec.SHF_ALLOC > 0)
+    # A marker such as `etext` lies just past its section, and is no function.
+    section_ends = np.array([s.address + s.size for s in elf.sections] + [spec.ADDRESS_LIMIT])
+    keep &= (size > 0) | (value < section_ends.take(symbols["section"], mode="clip"))
     if elf.architecture == "arm":
         value -= value & is_function  # The low bit marks Thumb code.
     kinds = np.where(is_function, Kind.FUNCTION, np.where(is_variable, Kind.VARIABLE, Kind.LABEL))
-    return _ranges(value, value + size, symbols["name"] + name_base, kinds, symbols["info"] >> 4)[keep]
+    ranges = _ranges(value, value + size, symbols["name"] + name_base, kinds, symbols["info"] >> 4)
+    return np.compress(keep, ranges)
 
 
 def _stubs(elf: Elf, dynamic: NDArray[Any], named: Ranges) -> Ranges:
@@ -196,7 +220,7 @@ def _stubs(elf: Elf, dynamic: NDArray[Any], named: Ranges) -> Ranges:
     imported = (stubs.symbol > 0) & (stubs.symbol < len(dynamic))
     names[imported] = dynamic["name"][stubs.symbol[imported]]
     # Of a resolver's aliases, the global one names the function that it resolves.
-    resolvers = named[np.isin(named["start"], stubs.resolver[~imported], kind="sort")]
+    resolvers = named[_is_among(named["start"], stubs.resolver[~imported])]
     resolvers = resolvers[np.argsort(resolvers["binding"] == _STB_GLOBAL, kind="stable")]
     by_address = dict(zip(resolvers["start"].tolist(), resolvers["name"].tolist(), strict=True))
     names[~imported] = [by_address.get(address, 0) for address in stubs.resolver[~imported].tolist()]

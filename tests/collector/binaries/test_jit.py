@@ -1,0 +1,106 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from collector.binaries import jit
+from collector.binaries.mapped import MappedFile
+from collector.binaries.symbolizer import Symbolizer
+from collector.profile.model import UNKNOWN, ModuleKind
+from tests.collector.binaries.helpers import names, resolved, running
+from tests.support import require_program, require_root
+
+
+def anonymous(pid):
+    return MappedFile(b"//anon", is_anonymous=True, pid=pid)
+
+
+@pytest.fixture
+def runtime():
+    """An idle process, and the path of its map."""
+    with running("sh", "-c", "echo; exec cat") as process:
+        path = Path(f"/tmp/perf-{process.pid}.map")
+        yield process, path
+        path.unlink(missing_ok=True)
+
+
+def test_later_entries_win_and_a_half_line_waits(runtime):
+    process, path = runtime
+    symbolizer, mapped, addresses = (
+        Symbolizer(live=True),
+        anonymous(process.pid),
+        [0x1050, 0x1008, 0x1010, 0x1100],
+    )
+    assert names(symbolizer, mapped, addresses) == [UNKNOWN] * 4
+    path.write_bytes(b"1000 100 JS:*old a.js:1\r\nnoise\n\n0x00001010 0x10 void A.b(\xff)\n1100 8 ha")
+    found = resolved(symbolizer, mapped, addresses)
+    assert [name for name, *_ in found] == ["JS:*old a.js:1", "JS:*old a.js:1", "void A.b(\\xff)", UNKNOWN]
+    assert [module.kind for _, module, *_ in found] == [ModuleKind.JIT] * 3 + [ModuleKind.UNKNOWN]
+    with path.open("a") as file:
+        file.write("lf\nff0 30 new\n")
+    assert names(symbolizer, mapped, addresses) == ["JS:*old a.js:1", "new", "new", "half"]
+    path.write_text("1000 200 written again\n" * 9)
+    assert names(symbolizer, mapped, addresses) == ["written again"] * 4
+
+
+def test_of_a_long_map_the_end_is_read(runtime, monkeypatch):
+    process, path = runtime
+    monkeypatch.setattr(jit, "MAX_MAP_BYTES", len("000 10 cut\n3000 10 last\n"))
+    path.write_text("1000 10 first\n2000 10 cut\n3000 10 last\n")
+    assert names(Symbolizer(live=True), anonymous(process.pid), [0, 0x1000, 0x3000]) == [
+        UNKNOWN,
+        UNKNOWN,
+        "last",
+    ]
+
+
+def test_a_map_that_goes_with_its_process_still_names_the_last_samples(runtime):
+    process, path = runtime
+    symbolizer = Symbolizer(live=True)
+    with path.open("w", buffering=1) as file:
+        file.write("1000 10 early\n")
+        names(symbolizer, anonymous(process.pid), [0x1000])
+        file.write("2000 10 late\n")
+    process.kill()
+    process.wait()
+    path.unlink()
+    assert names(symbolizer, anonymous(process.pid), [0x2000]) == ["late"]
+
+
+@pytest.mark.parametrize("fault", ["symbolic link", "hard link", "regular file", "another user", "earlier"])
+def test_a_planted_or_stale_map_is_refused(runtime, tmp_path, fault):
+    process, path = runtime
+    planted = tmp_path / "planted"
+    planted.write_text("1000 10 planted\n")
+    if fault == "symbolic link":
+        path.symlink_to(planted)
+    elif fault == "regular file":
+        os.mkfifo(path)
+    else:
+        shutil.copy(planted, path)
+    if fault == "hard link":
+        os.link(path, tmp_path / "link")
+    elif fault == "another user":
+        require_root()
+        os.chown(path, 12345, 12345)
+    elif fault == "earlier":
+        os.utime(path, (1e9, 1e9))
+    symbolizer = Symbolizer(live=True)
+    assert names(symbolizer, anonymous(process.pid), [0x1000]) == [UNKNOWN]
+    assert fault in symbolizer.warnings[0]
+
+
+def test_a_container_s_map_goes_by_its_own_pid_and_root():
+    require_root()
+    require_program("unshare")
+    script = "mount -t tmpfs none /tmp && echo 1000 10 inside > /tmp/perf-$$.map && echo && exec cat"
+    with running("unshare", "--mount", "--pid", "--kill-child", "sh", "-c", script) as process:
+        pid = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
+        assert names(Symbolizer(live=True), anonymous(pid), [0x1000]) == ["inside"]
+
+
+def test_a_recording_s_map_is_found_under_symfs(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    (tmp_path / "tmp/perf-77.map").write_text("1000 10 recorded\n")
+    assert names(Symbolizer(live=False, symfs=tmp_path), anonymous(77), [0x1000]) == ["recorded"]
