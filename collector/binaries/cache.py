@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from pathlib import Path
 
 from collector.binaries.debugfiles import build_id_path
@@ -31,6 +30,8 @@ def store(file: File, folder: Path, identity: str, suffix: str = "") -> bool:
         if target.stat().st_size >= file.size:
             os.utime(target)
             return False
+    import tempfile
+
     folder.mkdir(0o700, parents=True, exist_ok=True)
     target.parent.mkdir(parents=True, exist_ok=True)
     number, partial = tempfile.mkstemp(dir=target.parent, prefix="partial-")

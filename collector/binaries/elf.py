@@ -5,6 +5,7 @@ pyelftools would do this too, but importing it takes longer than naming a short 
 
 import hashlib
 import struct
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from collector.profile.model import NO_ADDRESS, Integers
 
 MAX_TABLE_BYTES = 256 << 20
 MAX_HEADERS = 4096
+_BATCH_RECORDS = 1 << 15
 _MAX_NOTE_BYTES = 64 << 10
 _MAX_HASHED_BYTES = 256 << 20
 ADDRESS_LIMIT = 1 << 62
@@ -28,6 +30,9 @@ SHF_ALLOC, SHF_EXECINSTR = 2, 4
 _MAGIC = b"\x7fELF"
 _NT_GNU_BUILD_ID = 3
 _ARCHITECTURES = {3: "i386", 40: "arm", 62: "x86_64", 183: "aarch64"}
+
+Fields = list[tuple[str, str]]
+"""Names and NumPy types, without the byte order."""
 
 
 class NotElfError(Exception):
@@ -102,14 +107,18 @@ class Elf:
     def note_damage(self, fault: str) -> None:
         self.damage = self.damage or fault
 
-    def table(self, offset: int, size: int) -> bytes:
-        """What there is of a range that the headers promise."""
+    def available(self, offset: int, size: int) -> int:
+        """How much there is of a range that the headers promise."""
         if offset + size > self.file.size:
             self.note_damage("is truncated or damaged")
-        if min(size, self.file.size - offset) > MAX_TABLE_BYTES:
+        size = max(min(size, self.file.size - offset), 0)
+        if size > MAX_TABLE_BYTES:
             self.note_damage(f"has a table of more than {MAX_TABLE_BYTES >> 20} MiB")
-            return b""
-        return self.file.read(offset, size)
+            return 0
+        return size
+
+    def table(self, offset: int, size: int) -> bytes:
+        return self.file.read(offset, self.available(offset, size))
 
     def _headers(self, offset: int, count: int, layout: str) -> list[tuple[int, ...]]:
         if count > MAX_HEADERS:
@@ -149,9 +158,16 @@ class Elf:
     def contents(self, section: Section) -> bytes:
         return b"" if section.type == SHT_NOBITS else self.table(section.offset, section.size)
 
-    def records(self, data: bytes, fields: list[tuple[str, str]]) -> NDArray[Any]:
+    def records(self, data: bytes, fields: Fields) -> NDArray[Any]:
         layout = np.dtype([(name, self.order + kind) for name, kind in fields])
         return np.frombuffer(data, layout, len(data) // layout.itemsize)
+
+    def batches(self, section: Section, fields: Fields) -> Iterator[NDArray[Any]]:
+        """A long table in parts, to bound the memory that working on it takes."""
+        step = _BATCH_RECORDS * self.records(b"", fields).itemsize
+        end = section.offset + self.available(section.offset, section.size)
+        for start in range(section.offset, end, step):
+            yield self.records(self.file.read(start, min(step, end - start)), fields)
 
     @property
     def word(self) -> str:

@@ -2,37 +2,13 @@
 
 import contextlib
 import re
-import zlib
 
-from collector.binaries.elf import string_at
 from collector.profile.model import as_text
 
 MAX_NAME_BYTES = 4096
-_BLOCK_BYTES = 32 << 10
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b")
 _RUST_ESCAPE = re.compile(r"\$(SP|BP|RF|LT|GT|LP|RP|C|u[2-7][0-9a-f])\$")
 _RUST_SYMBOLS = dict(SP="@", BP="*", RF="&", LT="<", GT=">", LP="(", RP=")", C=",")  # noqa: C408
-
-
-class Strings:
-    """A string table. Mangled names are most of a binary's symbols by size, and they compress well."""
-
-    def __init__(self, text: bytes) -> None:
-        self._text = text
-        self._blocks: list[bytes] = []
-        self.nbytes = len(text)
-
-    def compress(self) -> None:
-        # Blocks overlap by the longest name, so that a name is always within one.
-        starts, size = range(0, len(self._text), _BLOCK_BYTES), _BLOCK_BYTES + MAX_NAME_BYTES
-        self._blocks = [zlib.compress(self._text[start : start + size], 1) for start in starts]
-        self._text, self.nbytes = b"", sum(map(len, self._blocks))
-
-    def at(self, place: int) -> bytes:
-        if not self._blocks:
-            return string_at(self._text, place, MAX_NAME_BYTES)
-        block, within = divmod(place, _BLOCK_BYTES)
-        return string_at(zlib.decompress(self._blocks[block]), within, MAX_NAME_BYTES)
 
 
 def readable(symbol: bytes) -> str:

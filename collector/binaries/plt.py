@@ -56,11 +56,11 @@ def _relocations(elf: Elf) -> Addresses:
     columns = [np.zeros((3, 0), np.int64)]
     for section in [s for s in elf.sections if s.type in (SHT_REL, SHT_RELA) and s.flags & SHF_ALLOC][:4]:
         names = ["slot", "info", "addend"] if section.type == SHT_RELA else ["slot", "info"]
-        rows = elf.records(elf.contents(section), [(name, elf.word) for name in names])
-        rows = rows[(rows["slot"] >= low) & (rows["slot"] < high)]
-        addends = rows["addend"] if section.type == SHT_RELA else np.zeros(len(rows), np.int64)
-        symbols = rows["info"] >> (32 if elf.is_64_bit else 8)
-        columns.append(np.array([rows["slot"], symbols, addends], np.int64))
+        for batch in elf.batches(section, [(name, elf.word) for name in names]):
+            rows = batch[(batch["slot"] >= low) & (batch["slot"] < high)]
+            addends = rows["addend"] if section.type == SHT_RELA else np.zeros(len(rows), np.int64)
+            symbols = rows["info"] >> (32 if elf.is_64_bit else 8)
+            columns.append(np.array([rows["slot"], symbols, addends], np.int64))
     found = np.concatenate(columns, axis=1)
     return found[:, np.argsort(found[0])]
 
@@ -72,8 +72,15 @@ def _decode_x86(elf: Elf, section: Section, code: bytes) -> tuple[Addresses, Add
     operands = data[at[:, None] + np.arange(2, 6)].view("<i4")[:, 0].astype(np.int64)
     if elf.architecture == "x86_64":
         return at, section.address + at + 6 + operands
-    table = elf.section(b".got.plt") or elf.section(b".got") or section
-    return at, np.where(data[at + 1] == 0xA3, table.address + operands, operands & 0xFFFFFFFF)
+    return at, np.where(data[at + 1] == 0xA3, _ebx(elf) + operands, operands & 0xFFFFFFFF)
+
+
+def _ebx(elf: Elf) -> int:
+    """The start of .got.plt, unless mold's PLT header says otherwise: `lea .got.plt+4(%ebx), %ecx`."""
+    table, plt = elf.section(b".got.plt") or elf.section(b".got"), elf.section(b".plt")
+    header = elf.read(plt.address, 11) if plt else b""
+    distance = int.from_bytes(header[7:], "little", signed=True) - 4 if header[5:7] == b"\x8d\x8b" else 0
+    return table.address - distance if table else 0
 
 
 def _instructions(code: bytes) -> Addresses:

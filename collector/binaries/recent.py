@@ -15,7 +15,7 @@ class Recent(Generic[Value]):
     def __init__(self, budget: float, seconds: float = math.inf) -> None:
         self._budget, self._seconds = budget, seconds
         self._entries: OrderedDict[Hashable, tuple[Value, int, float]] = OrderedDict()
-        self.spent = 0
+        self._spent = 0
 
     def get(self, key: Hashable) -> Value | None:
         if key not in self._entries:
@@ -32,14 +32,14 @@ class Recent(Generic[Value]):
     def put(self, key: Hashable, value: Value, cost: int = 1) -> Value:
         self.discard(key)
         self._entries[key] = value, cost, time.monotonic()
-        self.spent += cost
-        while self.spent > self._budget and len(self._entries) > 1:
+        self._spent += cost
+        while self._spent > self._budget and len(self._entries) > 1:
             self.discard(next(iter(self._entries)))
         return value
 
     def discard(self, key: Hashable) -> None:
         if key in self._entries:
-            self.spent -= self._entries.pop(key)[1]
+            self._spent -= self._entries.pop(key)[1]
 
     def values(self) -> list[Value]:
         """Newest first."""
@@ -53,4 +53,4 @@ class Recent(Generic[Value]):
 
     def clear(self) -> None:
         self._entries.clear()
-        self.spent = 0
+        self._spent = 0

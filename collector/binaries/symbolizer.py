@@ -28,7 +28,7 @@ from collector.binaries.vdso import VDSO_PATH
 from collector.profile.model import NO_ADDRESS, NO_INDEX, Integers, Module, ModuleKind, as_text
 
 MAX_WARNINGS_AN_HOUR = 8
-LIVE_TABLE_BYTES = 32 << 20
+LIVE_TABLE_BYTES = 24 << 20
 _RECORDED_TABLE_BYTES = 128 << 20
 _TABLE_OVERHEAD = 4096
 _MAX_REMEMBERED_WARNINGS = 4096
@@ -126,13 +126,17 @@ class Symbolizer:
         try:
             sampled, elf = self._files.open(mapped)
             table = self._table(sampled, elf)
+            table.strings.file = elf.file if elf else None
+            try:
+                return [_named(Module(ModuleKind.ELF, path, sampled.identity), table, offsets)]
+            finally:
+                table.strings.file = None
         except (UnusableError, OSError) as error:
             if isinstance(error, NotBinaryError) or path.startswith(_SHARED_MEMORY):
                 addresses = offsets.astype(np.uint64) + np.uint64((mapped.start - mapped.pgoff) % 2**64)
                 return self._resolve_generated(mapped, offsets, addresses.astype(np.int64))
             self._warn_of_absence(path, error)
             return [named_by_offset(Module(ModuleKind.ELF, path, mapped.build_id or UNVERIFIED), offsets)]
-        return [_named(Module(ModuleKind.ELF, path, sampled.identity), table, offsets)]
 
     def _warn_of_absence(self, path: bytes, error: Exception) -> None:
         fault = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else error
@@ -152,8 +156,6 @@ class Symbolizer:
             if elf is None:
                 raise UnusableError("is missing")
             table = self._read_table(elf, sampled.mapped)
-            if self._live and self._tables.spent + table.nbytes > LIVE_TABLE_BYTES // 2:
-                table.strings.compress()
         return self._tables.put(key, table, table.nbytes + _TABLE_OVERHEAD)
 
     def _read_table(self, elf: Elf, mapped: MappedFile) -> SymbolTable:

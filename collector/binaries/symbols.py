@@ -1,7 +1,7 @@
 """One sorted table of a binary's named ranges: functions, variables, PLT stubs and nameless functions."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from collector.binaries import elf as spec
 from collector.binaries.elf import Elf, Section
 from collector.binaries.frames import Addresses, function_ranges
 from collector.binaries.golang import go_functions
-from collector.binaries.names import Strings, readable
+from collector.binaries.names import readable
 from collector.binaries.plt import find_stubs
+from collector.binaries.strings import Strings
 from collector.profile.model import NO_INDEX, Integers
 
 _STT_NOTYPE, _STT_OBJECT, _STT_FUNC, _STT_GNU_IFUNC = 0, 1, 2, 10
@@ -40,13 +41,13 @@ class Kind(enum.IntEnum):
 
 
 class SymbolTable:
-    """Holds no file. A row stands for all the symbols that start at one address."""
+    """A row stands for all the symbols that start at one address."""
 
     def __init__(self, elf: Elf, companions: Sequence[Elf] = ()) -> None:
         """`companions` hold the symbols that were stripped from `elf`."""
         self.loads = elf.loads
-        ranges, strings = _gather(elf, companions)
-        self.strings = Strings(strings)
+        self.strings = Strings(elf.file)
+        ranges = _with_extents(_gather(elf, companions, self.strings), elf)
         self._names: dict[int, str] = {}
         ranges = ranges[np.lexsort((ranges["kind"], ranges["start"]))]
         self._alias_names, self._alias_bindings, self._alias_kinds = (
@@ -88,12 +89,11 @@ class SymbolTable:
 
     def name(self, row: int, binary: str) -> str:
         """`binary` is the short name of the file, which stands in where the function has none."""
-        if row not in self._names:
+        if row not in self._names and (aliases := self.aliases(row)):
             if len(self._names) >= _MAX_REMEMBERED_NAMES:
                 self._names.clear()
-            aliases, suffix = self.aliases(row), "@plt" if self.kinds[row] == Kind.STUB else ""
-            self._names[row] = readable(aliases[0]) + suffix if aliases else ""
-        return self._names[row] or f"{binary}+{self.starts[row]:#x}"
+            self._names[row] = readable(aliases[0]) + ("@plt" if self.kinds[row] == Kind.STUB else "")
+        return self._names.get(row) or f"{binary}+{self.starts[row]:#x}"
 
 
 def _ranges(start: Integers, end: Integers, name: Any, kind: Any, binding: Any = 0) -> Ranges:
@@ -103,23 +103,29 @@ def _ranges(start: Integers, end: Integers, name: Any, kind: Any, binding: Any =
     return ranges
 
 
-def _gather(elf: Elf, companions: Sequence[Elf]) -> tuple[Ranges, bytes]:
-    dynamic, dynamic_strings = _read_symbols(elf, *_dynamic_tables(elf))
-    strings, named = [dynamic_strings], np.empty(0, _RANGE)
+def _gather(elf: Elf, companions: Sequence[Elf], strings: Strings) -> Ranges:
+    parts = [np.empty(0, _RANGE)]
     for source in (elf, *companions):
         if table := source.section_of_type(spec.SHT_SYMTAB):
-            symbols, names = _read_symbols(source, table, _linked(source, table))
-            named = np.concatenate([named, _defined(source, symbols, names, sum(map(len, strings)))])
-            strings.append(names)
-    if not len(named) and (go := go_functions(elf)):
-        named = _ranges(go[0], go[1], go[2] + sum(map(len, strings)), Kind.FUNCTION)[go[1] > go[0]]
-        strings.append(go[3])
-    exported = _defined(elf, dynamic, dynamic_strings, 0)
-    exported = exported[(exported["kind"] != Kind.LABEL) & ~_is_among(exported["start"], named["start"])]
-    # Hidden code may follow an exported symbol of no size, so only an FDE can give it an extent.
-    exported["end"] = np.maximum(exported["end"], exported["start"] + 1)
-    named = np.concatenate([named, exported])
-    return _with_extents(np.concatenate([named, _stubs(elf, dynamic, named)]), elf), b"".join(strings)
+            places = strings.add_section(source, _linked(source, table))
+            parts += [_defined(source, *batch, strings) for batch in _read_symbols(source, table, places)]
+    if len(parts) == 1 and (go := go_functions(elf)):
+        starts, ends, names, text = go
+        parts.append(_ranges(starts, ends, names + strings.add(text).start, Kind.FUNCTION)[ends > starts])
+
+    table, dynamic_strings = _dynamic_tables(elf)
+    starts = np.sort(np.concatenate([part["start"] for part in parts]))
+    dynamic_names = [np.zeros(0, np.int64)]
+    for symbols, names in (
+        _read_symbols(elf, table, strings.add_section(elf, dynamic_strings)) if table else ()
+    ):
+        exported = _defined(elf, symbols, names, strings)
+        # Hidden code may follow an exported symbol of no size, so only an FDE can give it an extent.
+        exported["end"] = np.maximum(exported["end"], exported["start"] + 1)
+        parts.append(exported[(exported["kind"] != Kind.LABEL) & ~_is_among(exported["start"], starts)])
+        dynamic_names.append(names)
+    named = np.concatenate(parts)
+    return np.concatenate([named, _stubs(elf, np.concatenate(dynamic_names), named)])
 
 
 def _with_extents(named: Ranges, elf: Elf) -> Ranges:
@@ -134,10 +140,9 @@ def _with_extents(named: Ranges, elf: Elf) -> Ranges:
     return np.concatenate([bounded, _extend(unsized[_is_outside(unsized["start"], sized)], bounded, elf)])
 
 
-def _is_among(addresses: Addresses, others: Addresses) -> NDArray[np.bool_]:
+def _is_among(addresses: Addresses, ordered: Addresses) -> NDArray[np.bool_]:
     """As `np.isin`, whose first call imports a large module."""
-    ordered = np.append(np.sort(others), -1)
-    return np.asarray(ordered[np.searchsorted(ordered[:-1], addresses)] == addresses)
+    return np.asarray(np.searchsorted(ordered, addresses) < np.searchsorted(ordered, addresses, "right"))
 
 
 def _is_outside(addresses: Addresses, ranges: Ranges) -> NDArray[np.bool_]:
@@ -182,27 +187,29 @@ def _dynamic_tables(elf: Elf) -> tuple[Section | None, Section | None]:
     )
 
 
-def _read_symbols(elf: Elf, table: Section | None, strings: Section | None) -> tuple[NDArray[Any], bytes]:
-    symbols = elf.records(elf.contents(table) if table else b"", _SYMBOL_64 if elf.is_64_bit else _SYMBOL_32)
-    names = elf.contents(strings) if strings else b""
-    if len(symbols) and symbols["name"].max() >= len(names):
-        elf.note_damage("has a damaged symbol table")
-    return symbols, names if names.endswith(b"\0") else names + b"\0"
+def _read_symbols(elf: Elf, table: Section, places: range) -> Iterator[tuple[NDArray[Any], Addresses]]:
+    """Batches of symbols, with the places of their names: 0 where there is none."""
+    for symbols in elf.batches(table, _SYMBOL_64 if elf.is_64_bit else _SYMBOL_32):
+        names = symbols["name"].astype(np.int64)
+        if names.max(initial=0) > len(places):
+            elf.note_damage("has a damaged symbol table")
+        yield symbols, np.where((names > 0) & (names < len(places)), names + places.start, 0)
 
 
-def _defined(elf: Elf, symbols: NDArray[Any], strings: bytes, name_base: int) -> Ranges:
+def _defined(elf: Elf, symbols: NDArray[Any], names: Addresses, strings: Strings) -> Ranges:
     """Functions, variables with a size, and labels in code."""
     flags = np.full(1 << 16, 0 if elf.sections else spec.SHF_ALLOC, np.uint8)
     flags[: len(elf.sections)] = [section.flags & 0xFF for section in elf.sections]
     flags[0] = flags[_SHN_LORESERVE:] = 0
     value, size = symbols["value"].astype(np.int64), symbols["size"].astype(np.int64)
     kind, home = symbols["info"] & 0xF, flags[symbols["section"]]
-    initial = np.frombuffer(strings, np.uint8).take(symbols["name"], mode="clip")
     is_function = (kind == _STT_FUNC) | (kind == _STT_GNU_IFUNC)
     is_variable = (kind == _STT_OBJECT) & (size > 0)
+    is_label = (kind == _STT_NOTYPE) & (home & spec.SHF_EXECINSTR > 0) & (names > 0)
     # `$x` and `$d` mark code and data on Arm; `.L` starts an assembler's own labels.
-    is_label = (kind == _STT_NOTYPE) & (home & spec.SHF_EXECINSTR > 0) & (initial != 36) & (initial != 46)
-    is_sound = ((value | size) >= 0) & ((value | size) < spec.ADDRESS_LIMIT) & (initial != 0)
+    initials = strings.initials(names[is_label])
+    is_label[is_label] = (initials != ord("$")) & (initials != ord("."))
+    is_sound = ((value | size) >= 0) & ((value | size) < spec.ADDRESS_LIMIT) & (names > 0)
     keep = (is_function | is_variable | is_label) & is_sound & (home & spec.SHF_ALLOC > 0)
     # A marker such as `etext` lies just past its section, and is no function.
     section_ends = np.array([s.address + s.size for s in elf.sections] + [spec.ADDRESS_LIMIT])
@@ -210,17 +217,17 @@ def _defined(elf: Elf, symbols: NDArray[Any], strings: bytes, name_base: int) ->
     if elf.architecture == "arm":
         value -= value & is_function  # The low bit marks Thumb code.
     kinds = np.where(is_function, Kind.FUNCTION, np.where(is_variable, Kind.VARIABLE, Kind.LABEL))
-    ranges = _ranges(value, value + size, symbols["name"] + name_base, kinds, symbols["info"] >> 4)
+    ranges = _ranges(value, value + size, names, kinds, symbols["info"] >> 4)
     return np.compress(keep, ranges)
 
 
-def _stubs(elf: Elf, dynamic: NDArray[Any], named: Ranges) -> Ranges:
+def _stubs(elf: Elf, dynamic_names: Addresses, named: Ranges) -> Ranges:
     stubs = find_stubs(elf)
     names = np.zeros(len(stubs.start), np.int64)
-    imported = (stubs.symbol > 0) & (stubs.symbol < len(dynamic))
-    names[imported] = dynamic["name"][stubs.symbol[imported]]
+    imported = (stubs.symbol > 0) & (stubs.symbol < len(dynamic_names))
+    names[imported] = dynamic_names[stubs.symbol[imported]]
     # Of a resolver's aliases, the global one names the function that it resolves.
-    resolvers = named[_is_among(named["start"], stubs.resolver[~imported])]
+    resolvers = named[_is_among(named["start"], np.sort(stubs.resolver[~imported]))]
     resolvers = resolvers[np.argsort(resolvers["binding"] == _STB_GLOBAL, kind="stable")]
     by_address = dict(zip(resolvers["start"].tolist(), resolvers["name"].tolist(), strict=True))
     names[~imported] = [by_address.get(address, 0) for address in stubs.resolver[~imported].tolist()]

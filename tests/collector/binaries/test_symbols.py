@@ -5,10 +5,9 @@ import platform
 import shutil
 
 import capstone
-import numpy as np
 import pytest
 
-from collector.binaries.names import Strings, readable
+from collector.binaries.names import readable
 from collector.binaries.symbolizer import Symbolizer
 from tests.collector.binaries.helpers import (
     binary_at,
@@ -166,13 +165,13 @@ def test_readable_names(symbol, name):
     assert readable(symbol) == name
 
 
-def test_compressed_strings_read_the_same():
-    words = [b"name_%d_" % i * (i % 90) for i in range(400)]
-    strings = Strings(b"\0".join(words))
-    strings.compress()
-    places = np.cumsum([0] + [len(word) + 1 for word in words[:-1]])
-    assert [strings.at(place) for place in places] == words
-    assert strings.nbytes < places[-1] / 4
+def test_large_tables_are_read_in_batches_and_their_names_left_in_the_file(tmp_path):
+    functions = [f"function_with_quite_a_long_name_{number}" for number in range(40_000)]
+    (tmp_path / "many.s").write_text("".join(f"{name}: nop\n" for name in functions))
+    run("cc", "-shared", "-nostdlib", "many.s", "-o", "many", cwd=tmp_path)
+    symbols = binary_at(tmp_path / "many").symbols
+    assert names_at(tmp_path / "many", symbols.starts[::999].tolist()) == functions[::999]
+    assert symbols.nbytes < 40 * len(functions)
 
 
 def test_a_stripped_go_program_keeps_its_names(tmp_path):
