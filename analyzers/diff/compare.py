@@ -1,0 +1,164 @@
+"""Compares runs, event by event. Each run is boiled down as it is added, so that few profiles are held."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from analyzers.diff.costs import RunCosts, run_costs
+from analyzers.diff.inference import Findings, Runs, infer
+from analyzers.diff.matching import Grouping, Matcher, Subject
+from analyzers.intervals import Floats
+from collector.profile import PmuscopeError
+from collector.profile.info import RecordingInfo
+from collector.profile.model import Integers, Profile
+
+# How much runs are taken to differ until they show otherwise. Counts of what the program does repeat
+# better than times, cycles and misses, which depend on the machine.
+PRIOR_NOISE = 0.03
+PRIOR_NOISE_OF_COUNTS = 0.01
+_REPEATABLE = re.compile(r"(instructions|branches|branch-instructions|(page-|minor-)?faults|mem:.*)(:\w+)?")
+NEGLIGIBLE_GROWTH = 0.005
+"""A row that adds less than this part of the whole is no regression, however much it grew."""
+
+
+@dataclass(frozen=True)
+class Change:
+    function: str | None
+    binary: str | None
+    before: int
+    """The mean cost of a run."""
+    after: int
+    samples_before: int
+    samples_after: int
+    change: float | None
+    """0.1 is 10% more, drift aside. None, as is `high`, where there was no cost before."""
+    low: float
+    high: float | None
+    q: float
+    significant: bool
+
+
+@dataclass(frozen=True)
+class EventDiff:
+    name: str
+    unit: Literal["nanoseconds", "count"]
+    estimated: bool
+    run_noise: float
+    drift: float
+    total: Change
+    rows: list[Change]
+    """The significant ones first, then by the size of the difference."""
+
+    def regressions(self, above: float) -> list[Change]:
+        """The significant changes that are increases of more than `above`."""
+        least = NEGLIGIBLE_GROWTH * self.total.before
+        return [
+            row
+            for row in (self.total, *(row for row in self.rows if row.after - row.before >= least))
+            if row.significant and (row.change is None or row.change > above)
+        ]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs_before: int
+    runs_after: int
+    events: list[EventDiff]
+    warnings: list[str]
+
+
+class _Run(NamedTuple):
+    info: RecordingInfo
+    costs: dict[str, RunCosts]
+
+
+def compare(
+    before: Iterable[Profile],
+    after: Iterable[Profile],
+    *,
+    by: Grouping = "function",
+    event: str | None = None,
+) -> Comparison:
+    matcher = Matcher(by)
+    old, new = ([_boil_down(profile, matcher, event) for profile in side] for side in (before, after))
+    runs = old + new
+    is_after = np.arange(len(runs)) >= len(old)
+    clocks = {info.name for run in runs for info in run.info.events if info.kind == "clock"}
+    subjects, subject = matcher.subjects()
+    everywhere, warnings = _shared_events(runs)
+    events = []
+    for name in everywhere:
+        costs = [run.costs[name] for run in runs]
+        cost = _matrix([c.cost for c in costs], subject, len(subjects))
+        used = np.flatnonzero(cost.any(axis=0))
+        if not len(used):
+            warnings.append(f"{name} has no samples in any run")
+            continue
+        variance = _matrix([c.variance for c in costs], subject, len(subjects))
+        samples = _matrix([c.samples for c in costs], subject, len(subjects))
+        matrices = Runs(cost[:, used], variance[:, used], samples[:, used], is_after)
+        found = infer(matrices, PRIOR_NOISE_OF_COUNTS if _REPEATABLE.fullmatch(name) else PRIOR_NOISE)
+        *rows, total = _changes(found, matrices, [subjects[i] for i in used])
+        rows.sort(key=lambda row: (not row.significant, -abs(row.after - row.before)))
+        estimated = any(c.is_estimate for c in costs)
+        unit: Literal["nanoseconds", "count"] = "nanoseconds" if name in clocks else "count"
+        events.append(EventDiff(name, unit, estimated, found.run_noise, found.drift, total, rows))
+    if not events:
+        raise PmuscopeError("the profiles have no samples to compare; record for longer, or with a higher -F")
+    return Comparison(len(old), len(new), events, warnings + _caveats([run.info for run in runs]))
+
+
+def _boil_down(profile: Profile, matcher: Matcher, event: str | None) -> _Run:
+    rows = matcher.sample_rows(profile)
+    names = {profile.info.events[i].name: i for i in reversed(profile.find_events(event))}
+    return _Run(profile.info, {name: run_costs(profile, i, rows) for name, i in reversed(names.items())})
+
+
+def _shared_events(runs: list[_Run]) -> tuple[list[str], list[str]]:
+    names = list(dict.fromkeys(name for run in runs for name in run.costs))
+    shared = [name for name in names if all(name in run.costs for run in runs)]
+    if not shared:
+        raise PmuscopeError(
+            f"no event is in every profile (they have {', '.join(names)}); record each run with the same -e"
+        )
+    return shared, [
+        f"{name} is not in every profile, and is left out" for name in names if name not in shared
+    ]
+
+
+def _matrix(lines: list[Floats], subject: Integers, width: int) -> Floats:
+    return np.array([np.bincount(subject[: len(line)], line, width) for line in lines], np.float64)
+
+
+def _changes(found: Findings, runs: Runs, subjects: list[Subject]) -> list[Change]:
+    counts = [runs.samples[side].sum(axis=0) for side in (~runs.is_after, runs.is_after)]
+    whole_numbers = [found.before, found.after, *(np.append(count, count.sum()) for count in counts)]
+    columns = (
+        *(np.rint(column).astype(np.int64).tolist() for column in whole_numbers),
+        *(
+            [ratio - 1 if math.isfinite(ratio) else None for ratio in column.tolist()]
+            for column in (found.ratio, found.low, found.high)
+        ),
+        found.q.tolist(),
+        found.marked.tolist(),
+    )
+    return [Change(*subject, *row) for subject, *row in zip([*subjects, (None, None)], *columns, strict=True)]
+
+
+def _caveats(infos: list[RecordingInfo]) -> list[str]:
+    caveats = []
+    if len(infos) == 2:
+        caveats.append(
+            "with one run a side, how much runs vary is assumed, not measured; "
+            "repeat --before and --after with three runs each"
+        )
+    if len({info.machine.cpu for info in infos} - {""}) > 1:
+        caveats.append("the runs are from different kinds of CPU, which may explain any change")
+    spans = [info.end - info.start for info in infos if info.source == "service"]
+    if spans and max(spans) > 1.05 * min(spans):
+        caveats.append("the stores cover different lengths of time, and costs are totals, not rates")
+    return caveats

@@ -1,0 +1,54 @@
+"""One run's cost for each row, and how much of it is the luck of sampling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyzers.intervals import Floats, squared_weights
+from collector.profile.info import EventInfo
+from collector.profile.model import Integers, Profile, Samples
+
+# However orderly a run looks, it keeps this part of the variance that independent samples would have.
+MIN_DISORDER = 0.1
+
+
+@dataclass(frozen=True)
+class RunCosts:
+    cost: Floats
+    variance: Floats
+    samples: Floats
+    is_estimate: bool
+    """Samples were missed, so the rest were scaled up to the counted total."""
+
+
+def run_costs(profile: Profile, event: int, sample_rows: Integers) -> RunCosts:
+    info = profile.info.events[event]
+    chosen = profile.samples.event == event
+    samples, row = profile.samples.take(chosen), sample_rows[chosen]
+    cost = np.bincount(row, samples.weight).astype(np.float64)
+    squares = squared_weights(samples.weight, samples.count)
+    variance = np.bincount(row, squares).astype(np.float64)
+    if info.periods == "randomized" and samples.count.max(initial=0) == 1:
+        edges = np.bincount(row, squares * _edges(samples, row, info))
+        # Independent samples differ from a neighbour as often as the other rows are drawn.
+        others = np.maximum(1 - cost / (cost.sum() or 1), MIN_DISORDER)
+        variance = np.clip(edges / others, MIN_DISORDER * variance, variance)
+    # Otherwise a run that lost half of its samples would look twice as fast.
+    has_gaps = bool(info.running < 1 or info.lost or info.throttles) and 0 < cost.sum() < info.total
+    scale = info.total / cost.sum() if has_gaps else 1.0
+    return RunCosts(
+        cost * scale, variance * scale**2, np.bincount(row, samples.count).astype(float), has_gaps
+    )
+
+
+def _edges(samples: Samples, row: Integers, event: EventInfo) -> Floats:
+    """The part of each sample's two neighbours that belong to another stretch of the run.
+
+    Samples are spread evenly, not drawn independently, so a long stretch in one function is uncertain only
+    at its ends. This is the successive-difference estimator of systematic sampling.
+    """
+    breaks = (np.diff(row) != 0) | (np.diff(samples.task) != 0)
+    if event.kind == "clock":
+        breaks |= np.diff(samples.time) > 3 * samples.weight.mean()
+    sides: Floats = np.concatenate([[1.0], breaks, [1.0]])
+    return (sides[:-1] + sides[1:]) / 2

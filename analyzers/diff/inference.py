@@ -1,0 +1,199 @@
+"""Which rows changed by more than noise.
+
+A row's cost in a run is its true cost, times a factor that the whole run shares (the machine's speed
+drifts), times noise of its own: sampling, and whatever else differs between runs.
+
+Three runs say little about a variance, so each is moderated: pulled up towards a prior, never down.
+Drift is judged from the rows that did not change, and taken out, unless it is itself more than noise.
+All variances here are relative, and all rows are tested together at one false discovery rate.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzers.diff.student import critical_95, two_sided_p
+from analyzers.intervals import Floats
+
+FALSE_DISCOVERY_RATE = 0.05
+PRIOR_DEGREES = 4
+WHOLE_WEIGHT = 0.25
+"""The whole program's part of the false discovery rate."""
+MIN_SAMPLES = 10
+"""Rows with fewer samples in all runs together cannot be marked."""
+_MIN_PEER_SAMPLES = 30
+_MAX_PEERS = 500
+_OUTLIER_Z = 2.5
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Matrices with a line for each run and a column for each row of the report."""
+
+    cost: Floats
+    variance: Floats
+    samples: Floats
+    is_after: NDArray[np.bool_]
+
+    def means(self, values: Floats) -> tuple[Floats, Floats]:
+        return values[~self.is_after].mean(axis=0), values[self.is_after].mean(axis=0)
+
+    def level(self, values: Floats) -> Floats:
+        """Midway between the sides."""
+        before, after = self.means(values)
+        return (before + after) / 2
+
+    def expected(self, values: Floats) -> Floats:
+        """For each run, the mean of its side."""
+        before, after = self.means(values)
+        return np.where(self.is_after[:, None], after, before)
+
+    @property
+    def degrees(self) -> int:
+        return len(self.is_after) - 2
+
+    @property
+    def to_difference(self) -> float:
+        """Turns the variance of one run into that of the difference between the sides' means."""
+        return float(1 / self.is_after.sum() + 1 / (~self.is_after).sum())
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Each array has the rows, and then the whole program. Ratios are after over before; inf for new rows."""
+
+    before: Floats
+    after: Floats
+    ratio: Floats
+    low: Floats
+    high: Floats
+    q: Floats
+    marked: NDArray[np.bool_]
+    drift: float
+    """What the unchanged rows moved by together, which `ratio` leaves out."""
+    run_noise: float
+    """The standard deviation of a run's total."""
+
+
+def infer(runs: Runs, prior_noise: float) -> Findings:
+    """`prior_noise` is how much runs are taken to differ before any is seen. Every row has some cost."""
+    before, after = runs.means(runs.cost)
+    totals = runs.cost.sum(axis=1, keepdims=True)
+    speed = _divide(totals, runs.expected(totals), 1.0)
+    # Even a total that nothing disturbs is rounded to whole samples.
+    rounding = 1 / np.maximum(runs.samples.sum(axis=1).mean(keepdims=True), 1) ** 1.5
+    prior = prior_noise**2 + rounding
+    run_variance = _moderate(((speed - 1) ** 2).sum(axis=0), prior, runs.degrees)
+    run_degrees = _degrees(run_variance, prior, np.zeros(1), runs.degrees)
+    shared = float(run_variance[0]) * runs.to_difference
+
+    least_excess = (prior_noise / 2) ** 2
+    own, sampling = _own_variances(runs, speed, least_excess)
+    shifts, shift_variances = _drift(runs, own * runs.to_difference, shared, run_degrees)
+    variance = np.append(own * runs.to_difference + shift_variances, shared)
+    own_degrees = _degrees(own, sampling + least_excess, sampling, runs.degrees)
+    # Where drift is most of a row's variance, the row is known no better than the drift is.
+    is_drift = shift_variances > np.maximum(own * runs.to_difference, shared / 2)
+    degrees = np.append(np.where(is_drift, run_degrees, own_degrees), run_degrees)
+
+    samples = runs.samples.sum(axis=0)
+    weights = _test_weights((before + after) * (samples >= MIN_SAMPLES))
+    before, after = np.append(before, before.sum()), np.append(after, after.sum())
+    steady = after * np.exp(-np.append(shifts, 0))
+    error = np.sqrt(variance) * (before + steady) / 2
+    q = _q_values(two_sided_p(_divide(np.abs(steady - before), error, 0.0), degrees), weights)
+    # A row that stood still is never blamed for the rest having moved.
+    has_moved = (after - before) * (steady - before) > (steady - before) ** 2 / 3
+    low, high = _ratio_interval(before, steady, error * critical_95(degrees))
+    marked = (q <= FALSE_DISCOVERY_RATE) & has_moved & ((low > 1) | (high < 1))
+    ratio = _divide(steady, before, np.inf)
+    drift = float(np.expm1(np.average(shifts, weights=runs.level(runs.cost))))
+    return Findings(before, after, ratio, low, high, q, marked, drift, float(run_variance[0] ** 0.5))
+
+
+def _divide(top: Floats, bottom: Floats, otherwise: float) -> Floats:
+    quotient = np.full(np.shape(top), otherwise)
+    np.divide(top, bottom, out=quotient, where=bottom > 0)
+    return quotient
+
+
+def _moderate(squares: Floats, prior: Floats, degrees: int) -> Floats:
+    """A variance from a sum of squared residuals."""
+    return np.maximum(
+        (PRIOR_DEGREES * prior + squares) / (PRIOR_DEGREES + degrees), squares / max(degrees, 1)
+    )
+
+
+def _degrees(variance: Floats, prior: Floats, sampling: Floats, measured: int) -> Floats:
+    """The degrees of freedom of a moderated variance. A prior that the runs contradict adds few.
+
+    What sampling explains is largely known rather than estimated, which adds more (Satterthwaite).
+    """
+    trust: Floats = np.minimum(prior / variance, 1)
+    return (measured + PRIOR_DEGREES * trust) * (variance / (variance - sampling / 2)) ** 2
+
+
+def _own_variances(runs: Runs, speed: Floats, least_excess: float) -> tuple[Floats, Floats]:
+    """Each row's variance in one run, drift aside, and the part of it that sampling explains."""
+    level = runs.level(runs.cost)
+    sampling = runs.level(runs.variance) / level**2
+    residuals = (runs.cost - runs.expected(runs.cost) * speed) / level
+    # A row is part of the total that it is measured against, which hides that part of its noise.
+    squares = (residuals**2).sum(axis=0) / np.maximum(1 - level / level.sum(), 0.01)
+    # The prior is what sampling gives, plus the excess over that of the median row, by cost.
+    excess = squares / max(runs.degrees, 1) - sampling
+    order = np.argsort(excess)
+    typical = excess[order[np.searchsorted(np.cumsum(level[order]), level.sum() / 2)]]
+    moderated = _moderate(squares, sampling + max(typical, least_excess), runs.degrees)
+    return np.maximum(moderated, sampling), sampling
+
+
+def _drift(runs: Runs, own: Floats, shared: float, degrees: Floats) -> tuple[Floats, Floats]:
+    """The log of the drift as each row's peers show it, and its variance.
+
+    Peers are averaged by their precision, together with the knowledge that drift is zero give or take
+    `shared`. While the peers disagree, the one that stands out most has changed, and stops being one.
+    """
+    none = np.zeros(len(own)), np.full(len(own), shared)
+    before, after = runs.means(runs.cost)
+    fewest = np.minimum(runs.samples[~runs.is_after].sum(axis=0), runs.samples[runs.is_after].sum(axis=0))
+    peers = np.flatnonzero((fewest >= _MIN_PEER_SAMPLES) & (before > 0) & (after > 0))
+    if not len(peers):
+        return none
+    peers = peers[np.argsort(own[peers])[:_MAX_PEERS]]
+    change, precision = np.zeros(len(own)), np.zeros(len(own))
+    change[peers], precision[peers] = np.log(after[peers] / before[peers]), 1 / own[peers]
+    while True:
+        variances = 1 / (precision.sum() - precision + 1 / shared)
+        shifts = (precision @ change - precision * change) * variances
+        common, common_variance = precision @ change / precision.sum(), 1 / precision.sum()
+        apart = (change - common) ** 2 > _OUTLIER_Z**2 * (own - common_variance)
+        if np.count_nonzero(precision) == 1 or not apart[precision > 0].any():
+            break
+        precision[np.argmax((change - shifts) ** 2 / (own + variances) * (precision > 0))] = 0
+    p = two_sided_p(np.array([abs(common) / (shared + common_variance) ** 0.5]), degrees)[0]
+    return none if p < FALSE_DISCOVERY_RATE * WHOLE_WEIGHT else (shifts, variances)
+
+
+def _test_weights(cost: Floats) -> Floats:
+    """How the false discovery rate is shared out: mostly by cost, so that a long tail of small functions
+    does not hide a change in a large one. The cost is of both sides together, so it favours neither."""
+    tested = cost > 0
+    rows = 0.75 * cost / (cost.sum() or 1) + 0.25 * tested / max(tested.sum(), 1)
+    return np.append(rows * (1 - WHOLE_WEIGHT), WHOLE_WEIGHT)
+
+
+def _q_values(p: Floats, weights: Floats) -> Floats:
+    """Weighted Benjamini-Hochberg: the lowest false discovery rate at which each row is marked."""
+    scaled = _divide(p, weights, np.inf)
+    order = np.argsort(scaled)
+    q = np.empty(len(p))
+    q[order] = np.minimum.accumulate((scaled[order] / np.arange(1, len(p) + 1))[::-1])[::-1]
+    return np.minimum(q, 1)
+
+
+def _ratio_interval(before: Floats, after: Floats, margin: Floats) -> tuple[Floats, Floats]:
+    """The ratios r with (after - r * before)^2 <= r * margin^2: a score interval, so either may be 0."""
+    outer = before * after + margin**2 / 2 + margin * np.sqrt(before * after + margin**2 / 4)
+    return _divide(after**2, outer, 0.0), _divide(outer, before**2, np.inf)

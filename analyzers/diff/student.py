@@ -1,0 +1,41 @@
+"""Student's t distribution, from the finite series that it has for even degrees of freedom."""
+
+import functools
+
+import numpy as np
+
+from analyzers.intervals import Floats
+from collector.profile.model import Integers
+
+# Beyond this the distribution barely changes, and the series only gets longer.
+MAX_DEGREES = 60
+
+
+def _terms(degrees: Floats) -> Floats:
+    """Rounding the degrees of freedom down errs on the side of caution."""
+    return np.floor(np.clip(degrees, 2, MAX_DEGREES) / 2)
+
+
+def two_sided_p(t: Floats, degrees: Floats) -> Floats:
+    terms = _terms(degrees)
+    cosine_squared = 2 * terms / (2 * terms + t * t)
+    term, series = np.ones_like(t), np.ones_like(t)
+    for k in range(1, MAX_DEGREES // 2):
+        term = term * cosine_squared * (2 * k - 1) / (2 * k)
+        series += term * (k < terms)
+    return np.clip(1 - np.sqrt(1 - cosine_squared) * series, 0, 1)
+
+
+def critical_95(degrees: Floats) -> Floats:
+    """The `t` whose two-sided p is 0.05."""
+    terms: Integers = _terms(degrees).astype(np.int64)
+    return _critical_table()[terms]
+
+
+@functools.cache
+def _critical_table() -> Floats:
+    degrees = np.arange(0.0, MAX_DEGREES + 1, 2)
+    t = np.zeros(len(degrees))
+    for step in 4 * 0.5 ** np.arange(30):
+        t += step * (two_sided_p(t + step, degrees) > 0.05)
+    return t

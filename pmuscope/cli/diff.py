@@ -1,0 +1,142 @@
+"""`pmuscope diff`"""
+
+import math
+import os
+from collections import Counter
+from contextlib import suppress
+
+import click
+
+from analyzers.diff.compare import Change, Comparison, EventDiff, compare
+from analyzers.diff.matching import Grouping
+from pmuscope.cli.options import event_option, format_option, limit_option, row_limit
+from pmuscope.cli.output import print_csv, print_json, print_table, printable, say, warn
+from pmuscope.cli.sources import Sources, source_options
+
+WHOLE = "(whole program)"
+
+
+def _percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (percent := float(text.strip().removesuffix("%"))) < math.inf:
+            return percent
+    raise ValueError(f"{text} is not a percentage of 0 or more")
+
+
+@click.command()
+@click.argument("pair", nargs=-1, metavar="[BEFORE AFTER]")
+@click.option("--before", multiple=True, metavar="PROFILE", help="A run from before the change; repeatable.")
+@click.option("--after", multiple=True, metavar="PROFILE", help="A run from after the change; repeatable.")
+@click.option("--by", type=click.Choice(["function", "binary"]), default="function", show_default=True)
+@click.option(
+    "--fail-above",
+    type=_percent,
+    metavar="PERCENT",
+    help="Exit with status 1 if the program, or a row, is marked and grew by more than PERCENT.",
+)
+@format_option
+@event_option
+@limit_option
+@source_options
+def command(
+    pair: tuple[str, ...],
+    before: tuple[str, ...],
+    after: tuple[str, ...],
+    by: Grouping,
+    fail_above: float | None,
+    output_format: str,
+    event: str | None,
+    limit: int | None,
+    sources: Sources,
+) -> None:
+    """Show what changed by more than noise.
+
+    Compares each function's own cost for a run. Give three runs a side, so that the noise between runs
+    is measured.
+
+    \b
+    Example:
+      pmuscope diff old.pmu new.pmu
+      pmuscope diff --fail-above 5 --before old1.pmu --before old2.pmu --before old3.pmu \\
+                                   --after new1.pmu --after new2.pmu --after new3.pmu
+    """
+    sides = _sides(pair, before, after)
+    comparison = compare(*(map(sources.open, side) for side in sides), by=by, event=event)
+    warn(*comparison.warnings)
+    _print(comparison, output_format, by, row_limit(limit, output_format))
+    if fail_above is not None:
+        failures = [(diff, row) for diff in comparison.events for row in diff.regressions(fail_above / 100)]
+        for diff, row in failures:
+            say(f"{diff.name} grew by more than {fail_above:g}% in {_name(row)}: {_change(row.change)}")
+        if failures:
+            raise SystemExit(1)
+
+
+def _sides(pair: tuple[str, ...], before: tuple[str, ...], after: tuple[str, ...]) -> list[tuple[str, ...]]:
+    if len(pair) not in (0, 2):
+        raise click.UsageError("give BEFORE and AFTER, or put --before or --after in front of each profile")
+    if pair and (before or after):
+        # A shell pattern after --before leaves its other matches here, and they would change sides.
+        raise click.UsageError("with --before or --after, put one of them in front of each profile")
+    sides = [pair[:1] or before, pair[1:] or after]
+    for side in sides:
+        if not side:
+            raise click.UsageError("give a profile for each side: BEFORE and AFTER, or --before and --after")
+        path, times = Counter(map(os.path.realpath, side)).most_common(1)[0]
+        if times > 1:
+            raise click.UsageError(f"{path} is on one side twice, which would hide the noise between runs")
+    return sides
+
+
+def _print(comparison: Comparison, output_format: str, by: Grouping, limit: int | None) -> None:
+    if output_format == "json":
+        events = [
+            {**vars(diff), "total": vars(diff.total), "rows": [vars(row) for row in diff.rows[:limit]]}
+            for diff in comparison.events
+        ]
+        print_json({**vars(comparison), "events": events})
+    elif output_format == "csv":
+        print_csv(
+            [{"event": diff.name, **vars(row)} for diff in comparison.events for row in diff.rows[:limit]]
+        )
+    else:
+        for diff in comparison.events:
+            _print_text(comparison, diff, by, limit)
+
+
+def _print_text(comparison: Comparison, diff: EventDiff, by: Grouping, limit: int | None) -> None:
+    print(
+        f"{printable(diff.name)}: mean cost of a run{' (estimated: samples were missed)' * diff.estimated}; "
+        f"{comparison.runs_before} before, {comparison.runs_after} after\n"
+    )
+    names = ["function", "binary"] if by == "function" else ["binary"]
+    lines = [
+        [
+            *(
+                f"{cost / 1e6:,.1f} ms" if diff.unit == "nanoseconds" else f"{cost:,}"
+                for cost in (row.before, row.after)
+            ),
+            _change(row.change),
+            f"{_change(row.low)} to {'any' if row.high is None else _change(row.high)}",
+            ("MORE" if row.after > row.before else "LESS") if row.significant else "",
+            *[_name(row), os.path.basename(row.binary or "")][: len(names)],
+        ]
+        for row in (diff.total, *diff.rows[:limit])
+    ]
+    print_table(["before", "after", "change", "95% interval", "", *names], lines, left=len(names) + 1)
+    marked = sum(row.significant for row in diff.rows)
+    if marked or diff.total.significant:
+        whole = "the whole program, and " * diff.total.significant
+        print(f"\n  Changed by more than noise: {whole}{marked} of {len(diff.rows)} rows.")
+    else:
+        print("\n  Nothing changed by more than noise.")
+    drift = f" The rows' changes leave out a common drift of {diff.drift:+.1%}." * (abs(diff.drift) >= 0.0005)
+    print(f"  Runs are taken to vary by {diff.run_noise:.1%}.{drift}\n")
+
+
+def _name(row: Change) -> str:
+    return row.function or row.binary or WHOLE
+
+
+def _change(change: float | None) -> str:
+    return "new" if change is None else f"{change:+.1%}"

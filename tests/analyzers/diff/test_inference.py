@@ -1,0 +1,73 @@
+"""Error rates on simulated runs, three a side unless a test says otherwise."""
+
+import numpy as np
+import pytest
+
+from analyzers.diff.inference import Runs, infer
+from analyzers.diff.student import critical_95, two_sided_p
+
+LONG_TAIL = 1 / np.arange(1, 301) ** 1.3
+PROGRAMS = {"one": [1], "two": [1, 1], "dominant": [9, 1], "four": [4, 3, 2, 1], "long tail": LONG_TAIL}
+
+
+def simulate(rng, shares, change=1.0, *, samples=10_000, drift=0.02, own=0.01, runs=3):
+    is_after = np.arange(2 * runs) >= runs
+    mean = samples * np.array(shares) / np.sum(shares) * np.where(is_after[:, None], change, 1)
+    mean = mean * rng.lognormal(0, drift, (2 * runs, 1)) * rng.lognormal(0, own, (2 * runs, len(shares)))
+    counts = rng.poisson(mean).astype(float)
+    counts = counts[:, counts.any(axis=0)]
+    return infer(Runs(counts, counts, counts, is_after), 0.03)
+
+
+def trials(*arguments, count=200, **options):
+    rng = np.random.default_rng(5)
+    return [simulate(rng, *arguments, **options) for _ in range(count)]
+
+
+def planted(shares, row, factor):
+    return np.where(np.arange(len(shares)) == row, factor, 1.0)
+
+
+@pytest.mark.parametrize("shares", PROGRAMS.values(), ids=PROGRAMS)
+@pytest.mark.parametrize(
+    "noise", [{}, {"samples": 300}, {"drift": 0.08}, {"own": 0.05}, {"runs": 1}], ids=str
+)
+def test_a_program_seldom_differs_from_itself(shares, noise):
+    assert np.mean([found.marked.any() for found in trials(shares, **noise)]) <= 0.1
+
+
+def test_a_few_erratic_functions_among_steady_ones_are_not_marked():
+    own = np.where(np.arange(300) % 10 == 3, 0.3, 0.01)
+    assert np.mean([found.marked.any() for found in trials(LONG_TAIL, own=own)]) <= 0.1
+
+
+@pytest.mark.parametrize("shares", PROGRAMS.values(), ids=PROGRAMS)
+def test_a_ten_percent_slowdown_is_found_and_nothing_looks_faster(shares):
+    results = trials(shares, planted(shares, 0, 1.1))
+    assert np.mean([found.marked[0] and found.ratio[0] > 1 for found in results]) >= 0.85
+    assert np.mean([(found.marked & (found.ratio < 1)).any() for found in results]) <= 0.05
+    assert np.mean([found.low[0] <= 1.1 <= found.high[0] for found in results]) >= 0.9
+
+
+def test_drift_as_large_as_the_slowdown_does_not_hide_it():
+    results = trials(PROGRAMS["four"], planted(PROGRAMS["four"], 0, 1.1), drift=0.06)
+    assert np.mean([found.marked[0] for found in results]) >= 0.75
+
+
+@pytest.mark.parametrize("shares", PROGRAMS.values(), ids=PROGRAMS)
+def test_a_slowdown_of_everything_is_not_taken_for_drift(shares):
+    results = trials(shares, 1.1, drift=0.01)
+    assert np.mean([found.marked[-1] and found.drift == 0 for found in results]) >= 0.9
+
+
+def test_one_run_a_side_finds_a_large_change():
+    results = trials(PROGRAMS["four"], planted(PROGRAMS["four"], 1, 1.5), runs=1, samples=2000)
+    assert np.mean([found.marked[1] for found in results]) >= 0.9
+
+
+def test_students_t_matches_the_tables():
+    degrees = np.array([2.0, 4, 5, 8, 30, 1e9])
+    assert critical_95(degrees) == pytest.approx([4.303, 2.776, 2.776, 2.306, 2.042, 2.000], abs=1e-3)
+    assert two_sided_p(np.array([0, 8.610, 3.169]), np.array([4, 4, 10.0])) == pytest.approx(
+        [1, 0.001, 0.01], rel=1e-3
+    )
