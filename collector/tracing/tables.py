@@ -26,11 +26,10 @@ from collector.tracing.records import HISTORY_DEPTH, NO_BRANCH, TAKEN, Records, 
 
 Resolve = Callable[[MappedFile, Integers], Iterable[Resolved]]
 EVENTS = {"executions": "traced-branches", "mispredicted": "modelled-mispredictions"}
-SHORTEST_SLICE = 250_000
 MOST_SLICES = 512
 
 
-def assemble(trace: Trace, resolve: Resolve, info: RecordingInfo) -> Profile:
+def assemble(trace: Trace, resolve: Resolve, info: RecordingInfo, shortest_slice: int) -> Profile:
     code = _Code(trace, resolve)
     run = code.find(trace.rows["run"])
     is_branch = trace.runs["outcome"][run] != NO_BRANCH
@@ -46,7 +45,7 @@ def assemble(trace: Trace, resolve: Resolve, info: RecordingInfo) -> Profile:
     instructions = {"location": code.location, "executions": np.repeat(of_run, trace.runs["count"])}
     tables = {
         "trace_instructions": _sum_rows(instructions, "location"),
-        "trace_slices": _even_slices(branches, len(trace.slices)),
+        "trace_slices": _even_slices(branches, len(trace.slices), shortest_slice),
         "trace_histories": _histories(trace, code, info.seed),
     }
     samples, tasks, events = _samples(branches, trace.slices)
@@ -103,10 +102,9 @@ def _sum_rows(table: Table, *keys: str) -> Table:
     }
 
 
-def _even_slices(branches: Table, count: int) -> Table:
+def _even_slices(branches: Table, count: int, length: int) -> Table:
     """Joins the threads' slices, in the order that they ended, into at most MOST_SLICES of one length."""
     sizes = sum_by(branches["slice"], branches["executions"], count)
-    length = SHORTEST_SLICE
     while length < max(sizes.max(), sizes.sum() / MOST_SLICES):
         length *= 2
     joined = (np.cumsum(sizes) - sizes) // length

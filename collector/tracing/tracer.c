@@ -159,7 +159,8 @@ static Step step_of(Run run) {
 enum { GSHARE_COUNTERS = 1 << 14 }; /* of two bits: 4 KB */
 enum { PERCEPTRONS = 409, INPUTS = 40, THRESHOLD = 89 }; /* of 8-bit weights: 16 KB. 1.93 x 39 + 14 */
 
-typedef struct { ULong executions, mispredicted; } Counts;
+/* A run's executions by what was predicted: 0 and 1 are not taken, 2 and 3 taken. So a step costs one add. */
+typedef ULong Counts[4];
 typedef struct {
     ULong tid, history, branches; /* in the open slice */
     Counts *counts;
@@ -168,17 +169,14 @@ typedef struct {
 } Thread;
 
 static ULong gshare(Thread *thread, const Step *step, const Step *end) {
-    /* By outcome, then counter. Tables, because a test here would mispredict as often as the program. */
+    /* By outcome, then counter. A table, because a test here would mispredict as often as the program. */
     static const UChar next[3][4] = {{0, 1, 2, 3}, {0, 0, 1, 2}, {1, 2, 3, 3}};
-    static const ULong wrong[3][4] = {{0, 0, 0, 0}, {0, 0, 1, 1}, {1, 1, 0, 0}};
     ULong history = thread->history, branches = 0;
     Counts *counts = thread->counts;
     for (; step < end; step++) {
-        Counts *own = counts + step->run;
         UChar *counter = thread->counters + ((history ^ step->site) & (GSHARE_COUNTERS - 1));
         ULong is_branch = step->is_branch, taken = step->taken, state = *counter;
-        own->executions++;
-        own->mispredicted += wrong[is_branch + taken][state];
+        counts[step->run][state]++;
         *counter = next[is_branch + taken][state];
         history = history << is_branch | taken;
         branches += is_branch;
@@ -192,15 +190,16 @@ static Short signs_of_byte[256][8];
 static ULong perceptron(Thread *thread, const Step *step, const Step *end) {
     ULong branches = 0;
     for (; step < end; step++) {
-        Counts *own = thread->counts + step->run;
-        own->executions++;
-        if (!step->is_branch) continue;
+        if (!step->is_branch) {
+            thread->counts[step->run][0]++;
+            continue;
+        }
         Short *weights = thread->weights[step->site % PERCEPTRONS], inputs[INPUTS], sum = 0;
         ULong bits = thread->history << 1 | 1; /* the first input is the bias */
         for (Int i = 0; i < INPUTS; i += 8) __builtin_memcpy(inputs + i, signs_of_byte[bits >> i & 255], 16);
         for (Int i = 0; i < INPUTS; i++) sum += weights[i] * inputs[i];
         Short direction = step->taken ? 1 : -1;
-        own->mispredicted += (sum >= 0) != step->taken;
+        thread->counts[step->run][2 * (sum >= 0)]++;
         if (sum * direction <= THRESHOLD)
             for (Int i = 0; i < INPUTS; i++) {
                 Short weight = weights[i] + direction * inputs[i];
@@ -255,10 +254,17 @@ static Long slice_length = 250000;
 static ULong slices_written;
 static Thread **threads, *running;
 
+static ULong executions(const Counts counts) { return counts[0] + counts[1] + counts[2] + counts[3]; }
+
+static ULong mispredicted(const Counts counts, UInt outcome) {
+    return outcome == TAKEN ? counts[0] + counts[1] : outcome == NOT_TAKEN ? counts[2] + counts[3] : 0;
+}
+
 static void write_slice(Thread *thread) {
     start_record(RUNS);
-    for (UInt i = 0; i < VG_MIN(thread->capacity, run_count); i++)
-        if (thread->counts[i].executions && !runs[i]->written) {
+    UInt count = VG_MIN(thread->capacity, run_count);
+    for (UInt i = 0; i < count; i++)
+        if (executions(thread->counts[i]) && !runs[i]->written) {
             add_to_record(&runs[i]->run, sizeof(Run));
             runs[i]->written = True;
         }
@@ -268,11 +274,12 @@ static void write_slice(Thread *thread) {
     VG_(strncpy)(head.process, VG_(basename)(VG_(args_the_exename)), sizeof head.process - 1);
     start_record(SLICE);
     add_to_record(&head, sizeof head);
-    for (UInt i = 0; i < thread->capacity; i++)
-        if (thread->counts[i].executions) {
-            SliceRow row = {runs[i]->key, thread->counts[i].executions, thread->counts[i].mispredicted};
+    for (UInt i = 0; i < count; i++)
+        if (executions(thread->counts[i])) {
+            ULong *counts = thread->counts[i];
+            SliceRow row = {runs[i]->key, executions(counts), mispredicted(counts, runs[i]->run.outcome)};
             add_to_record(&row, sizeof row);
-            thread->counts[i] = (Counts){0};
+            counts[0] = counts[1] = counts[2] = counts[3] = 0;
         }
     finish_record();
     thread->branches = 0;

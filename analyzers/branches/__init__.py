@@ -1,0 +1,1 @@
+"""Branch phases and input-dependent branches (2D-profiling)."""
