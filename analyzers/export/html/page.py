@@ -1,0 +1,107 @@
+"""Puts the page together."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from analyzers.export.frames import sampled_events
+from analyzers.export.html import flame, hot_functions, timeline, trust
+from analyzers.export.html.markup import Html, join, note, tag
+from analyzers.export.html.registry import ANALYZER_SECTIONS
+from analyzers.export.html.section import Section, Subject
+from analyzers.export.html.words import amount, clipped, duration
+from collector.profile import PmuscopeError
+from collector.profile.model import Profile
+
+_TRUST = "How far to trust this"
+
+
+def render_page(profile: Profile, events: Sequence[int] | None = None, *, symfs: Path | None = None) -> str:
+    info = profile.info
+    evidence = {
+        e: trust.Evidence.of(profile, e) for e in (range(len(info.events)) if events is None else events)
+    }
+    subject = Subject(profile, sampled_events(profile, events), symfs)
+    drawn = [
+        Section("Flame graph", flame.build),
+        Section("Hot functions", _for_each_event(hot_functions.build)),
+        Section("Over time", _for_each_event(timeline.build)),
+    ]
+    sections = [*(drawn if subject.events else []), *ANALYZER_SECTIONS]
+    bodies = {section.title: part for section in sections if (part := _build(section, subject))}
+    bodies[_TRUST] = trust.build(info, list(evidence.values()))
+    title = clipped(info.target) or "Profile"
+    body = [
+        tag("nav", tag("strong", "pmuscope"), *(tag("a", name, href=f"#{_anchor(name)}") for name in bodies)),
+        tag("header", tag("h1", title), _summary(subject, evidence)),
+        tag(
+            "main",
+            *(tag("section", tag("h2", name), part, id=_anchor(name)) for name, part in bodies.items()),
+        ),
+    ]
+    template, style, script = (
+        files("analyzers.export.html").joinpath(f"page.{kind}").read_text("utf-8")
+        for kind in ("html", "css", "js")
+    )
+    return Template(template).substitute(
+        title=join([title]).source,
+        body=join(body).source,
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+    )
+
+
+def _build(section: Section, subject: Subject) -> Html | None:
+    try:
+        return section.build(subject)
+    except (PmuscopeError, OSError) as error:
+        return note(f"Not shown: {error}")
+
+
+def _for_each_event(build: Callable[[Profile, int], Html]) -> Callable[[Subject], Html]:
+    return lambda subject: join(_panel(subject, e, build(subject.profile, e)) for e in subject.events)
+
+
+def _panel(subject: Subject, event: int, *children: Html) -> Html:
+    """Shown while its event is the chosen one."""
+    return tag("div", *children, data_event=event, hidden=None if event == subject.events[0] else "")
+
+
+def _summary(subject: Subject, evidence: dict[int, trust.Evidence]) -> Html:
+    info = subject.profile.info
+    cautions = len(trust.cautions(info, list(evidence.values())))
+    verdict = f"{cautions} caution{'s' * (cautions > 1)}" if cautions else "No cautions"
+
+    def figures(item: trust.Evidence) -> list[Html]:
+        pairs = [
+            (
+                amount(item.event, item.event.total),
+                "estimated total" if item.event.total_is_estimate else "total",
+            ),
+            (f"{item.samples:,}", "samples"),
+            (item.coverage is not None and f"{item.coverage:.0%}", "coverage"),
+            (info.end > info.start and duration(info.end - info.start), "elapsed"),
+        ]
+        return [tag("span", tag("b", value), f" {label}") for value, label in pairs if value]
+
+    options = (tag("option", clipped(info.events[event].name), value=event) for event in subject.events)
+    return tag(
+        "div",
+        tag("select", *options, id="event", aria_label="Event") if subject.events else "",
+        *(_panel(subject, event, *figures(evidence[event])) for event in subject.events),
+        tag("a", verdict, href=f"#{_anchor(_TRUST)}", class_="verdict warning" if cautions else "verdict"),
+        class_="summary",
+    )
+
+
+def _anchor(title: str) -> str:
+    return "-".join(title.lower().split())
+
+
+def _hash(source: str) -> str:
+    return base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
