@@ -14,7 +14,7 @@ from collector.binaries.files import File, Root
 from collector.binaries.mapped import Resolved
 from collector.binaries.processes import GRACE_SECONDS, ProcessRoots
 from collector.binaries.recent import Recent
-from collector.profile.model import NO_ADDRESS, NO_INDEX, Integers, Module, ModuleKind, as_text
+from collector.profile.model import NO_ADDRESS, NO_INDEX, UNKNOWN, Integers, Module, ModuleKind, as_text
 
 JIT_MODULE = Module(ModuleKind.JIT, b"[jit]")
 MAX_MAP_BYTES = 32 << 20
@@ -22,8 +22,13 @@ MAX_MAP_BYTES = 32 << 20
 _MAX_ENTRIES = 1 << 19
 _MAX_NAME_BYTES = 1024
 _MAX_OPEN_MAPS = 64
-_CACHE_BYTES = 16 << 20
+_CACHE_BYTES = 12 << 20
 _TAIL_BYTES = 256
+_MAX_AWAITED_MAPS = 1024
+_MAP_OPTIONS = {
+    "node": "--perf-basic-prof",
+    "java": "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+}
 _ENTRY = re.compile(rb"^ *(?:0x)?0*([0-9a-f]{1,15})[ \t]+(?:0x)?0*([0-9a-f]{1,12})[ \t]+(?=\S)", re.M | re.I)
 
 
@@ -76,7 +81,7 @@ class _Writer(NamedTuple):
     pid: int
     """In its own PID namespace."""
     users: set[int]
-    started_at: float = 0
+    started_at: float
 
 
 class JitNames:
@@ -88,12 +93,35 @@ class JitNames:
         self._writers: Recent[_Writer] = Recent(_MAX_OPEN_MAPS, GRACE_SECONDS)
         self._files: Recent[File] = Recent(_MAX_OPEN_MAPS, GRACE_SECONDS)
         self._maps: Recent[JitMap] = Recent(_CACHE_BYTES)
+        self._without_map: Recent[int] = Recent(_MAX_AWAITED_MAPS)
+        # A process that exited before we looked was alive after we started.
+        self._created_at = time.time() if roots else 0
 
     def resolve(self, pid: int, addresses: Integers) -> Resolved | None:
         """Answers only for the addresses that the map covers; None where there is no map."""
-        file = self._open(pid)
-        if file is None:
-            return None
+        with contextlib.suppress(OSError):
+            if file := self._open(pid):
+                return self._look_up(pid, file, addresses)
+            if self._roots and not self._without_map.get(pid):
+                self._without_map.put(pid, pid)
+                self._advise(pid)
+        return None
+
+    def late_pids(self) -> list[int]:
+        """The processes that had no map when they were sampled, and have one now."""
+        return [pid for pid in self._without_map.values() if self.resolve(pid, np.zeros(0, np.int64))]
+
+    def _advise(self, pid: int) -> None:
+        runtime = Path(f"/proc/{pid}/exe").readlink().name
+        if runtime in _MAP_OPTIONS:
+            settings = Path(f"/proc/{pid}/cmdline").read_bytes()
+            if _MAP_OPTIONS[runtime].split()[-1].encode() not in settings:
+                self._warn(
+                    f"{runtime} has written no JIT map, so its generated code shows as {UNKNOWN}; "
+                    f"run it with {_MAP_OPTIONS[runtime]}"
+                )
+
+    def _look_up(self, pid: int, file: File, addresses: Integers) -> Resolved:
         key = pid, file.status.st_dev, file.status.st_ino
         entries = self._maps.get(key) or JitMap()
         entries.update(file)
@@ -128,7 +156,7 @@ class JitNames:
                 self._writers.put(pid, _describe(pid, root))
         if writer := self._writers.get(pid):
             return [writer]
-        return [_Writer(root, pid, {os.geteuid()}) for root in self._fallbacks]
+        return [_Writer(root, pid, {os.geteuid()}, self._created_at) for root in self._fallbacks]
 
     def expire(self) -> None:
         self._writers.expire()

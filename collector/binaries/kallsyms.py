@@ -29,6 +29,7 @@ class Kallsyms:
     """Lines are `ADDRESS TYPE NAME`, then a tab and `[OWNER]` outside the kernel itself."""
 
     def __init__(self, text: bytes) -> None:
+        """Raises ValueError or IndexError where a line does not start with an address."""
         self._text = text
         self._digits = digits = text.find(b" ")
         self._bases: dict[bytes, int] = {}
@@ -53,8 +54,8 @@ class Kallsyms:
         return np.where(addresses - self._addresses[rows] < _MAX_FUNCTION_BYTES, rows, NO_INDEX)
 
     def function(self, row: int) -> KernelSymbol | None:
-        start = int(self._lines[row]) + self._digits + 1
-        line = self._text[start : self._text.index(b"\n", start)]
+        start = int(self._lines[row])
+        line = self._text[start + self._digits + 1 : self._text.index(b"\n", start)]
         name, _, owner = line[2:].partition(b"\t")
         if row == NO_INDEX or line[:1] not in b"tTwW" or name in _END_MARKERS:
             return None
@@ -63,7 +64,8 @@ class Kallsyms:
     def address_of(self, name: bytes) -> int | None:
         """Of a symbol in the kernel itself."""
         end = self._text.find(b" " + name + b"\n")
-        return int(self._text[end - 2 - self._digits : end - 2], 16) if end > 0 else None
+        line = self._text.rfind(b"\n", 0, end) + 1
+        return int(self._text[line : line + self._digits], 16) if end > 0 else None
 
     def base(self, symbol: KernelSymbol) -> int:
         """What offsets count from: the start of the kernel's or the module's text, or of generated code."""
@@ -80,4 +82,4 @@ class Kallsyms:
         tag = b"\t" + owner + b"\n"
         first = self._text.rfind(b"\n", 0, self._text.find(tag)) + 1
         rows = np.flatnonzero((self._lines >= first) & (self._lines < self._text.rfind(tag)))
-        return next(symbol.address for row in rows.tolist() if (symbol := self.function(row)))
+        return next((symbol.address for row in rows.tolist() if (symbol := self.function(row))), 0)

@@ -5,13 +5,15 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from collector.binaries.debugfiles import build_id_path
 from collector.binaries.elf import build_id_in, same_build
+from collector.binaries.files import Root
 from collector.binaries.kallsyms import Kallsyms, is_generated
 from collector.binaries.mapped import MappedFile, Resolved, named_alike, named_by_offset
 from collector.binaries.names import readable
@@ -23,9 +25,9 @@ _FIRST_REREAD_SECONDS, _LAST_REREAD_SECONDS = 1.0, 60.0
 
 
 class KernelNames:
-    def __init__(self, warn: Callable[[str], object], root: Path = Path("/")) -> None:
-        """`root` holds `proc` and `sys`."""
-        self._warn, self._root = warn, root
+    def __init__(self, warn: Callable[[str], object], copies: Sequence[Root], root: Path = Path("/")) -> None:
+        """`copies` may hold other kernels' symbols, from `perf archive`. `root` holds `proc` and `sys`."""
+        self._warn, self._copies, self._root = warn, copies, root
         self._reader: threading.Thread | None = None
         self._symbols = Kallsyms(b"")
         self._module_starts: dict[bytes, int] = {}
@@ -75,7 +77,7 @@ class KernelNames:
     def resolve_live(self, addresses: Integers) -> list[Resolved]:
         if not self._are_visible():
             return [named_alike(self._module(b""), np.zeros_like(addresses))]
-        answers = self._resolve(addresses)
+        answers = self._resolve(self._symbols, addresses)
         if time.monotonic() - self._read_at > self._reread_after and self._may_be_stale(answers):
             # Modules and BPF programs come and go, but reading the file is slow: back off.
             self._reread_after = min(2 * self._reread_after, _LAST_REREAD_SECONDS)
@@ -93,11 +95,11 @@ class KernelNames:
         lines = (line.split() for line in self._read("proc/modules").splitlines())
         return {fields[0]: int(fields[5], 16) for fields in lines}
 
-    def _resolve(self, addresses: Integers) -> list[Resolved]:
+    def _resolve(self, table: Kallsyms, addresses: Integers) -> list[Resolved]:
         unsigned = addresses.astype(np.uint64)
-        hit, function = np.unique(self._symbols.find(unsigned), return_inverse=True)
-        symbols = [self._symbols.function(row) for row in hit.tolist()]
-        bases = np.array([self._symbols.base(symbol) if symbol else 0 for symbol in symbols], np.uint64)
+        hit, function = np.unique(table.find(unsigned), return_inverse=True)
+        symbols = [table.function(row) for row in hit.tolist()]
+        bases = np.array([table.base(symbol) if symbol else 0 for symbol in symbols], np.uint64)
         offsets = np.where(bases[function] > 0, unsigned - bases[function], 0).astype(np.int64)
         by_owner = defaultdict(list)
         for index, symbol in enumerate(symbols):
@@ -116,28 +118,40 @@ class KernelNames:
         # For the kernel itself, perf puts a symbol's name after the path and its address in `pgoff`.
         base = (mapped.pgoff or mapped.start) if is_core else mapped.start
         offsets = (addresses.astype(np.uint64) - np.uint64(base % 2**64)).astype(np.int64)
-        local_base = self._local_reference(mapped) if is_core else self._local_module_start(mapped)
         module = Module(ModuleKind.KERNEL, KERNEL_PATH if is_core else mapped.path, mapped.build_id)
-        if local_base is None:
+        table, listed_base = self._core_symbols(mapped) if is_core else self._module_symbols(mapped)
+        if listed_base is None:
             self._warn(
                 "the recording's kernel or its modules are not those running here, so their samples are "
-                "named by offset; read it on the machine that made it"
+                "named by offset; point --symfs at what `perf archive` packs on the machine that made it"
             )
             return [named_by_offset(module, offsets, "")]
-        answers = self._resolve(offsets.astype(np.uint64) + np.uint64(local_base))
-        return answers if is_core else [answer._replace(module=module) for answer in answers]
+        answers = self._resolve(table, offsets.astype(np.uint64) + np.uint64(listed_base))
+        if not is_core:
+            return [answer._replace(module=module) for answer in answers]
+        core = module._replace(build_id=mapped.build_id or self.build_id)
+        return [a._replace(module=core) if a.module.path == KERNEL_PATH else a for a in answers]
 
-    def _local_reference(self, mapped: MappedFile) -> int | None:
-        if (mapped.build_id and not same_build(self.build_id, mapped.build_id)) or not self._are_visible():
-            return None
-        reference = self._symbols.address_of(mapped.path.removeprefix(KERNEL_PATH) or b"_text")
+    def _core_symbols(self, mapped: MappedFile) -> tuple[Kallsyms, int | None]:
+        """Symbols of the same build, and where they put the recording's reference symbol."""
+        may_be_running = not mapped.build_id or same_build(self.build_id, mapped.build_id)
+        table = self._symbols if may_be_running and self._are_visible() else self._archived(mapped.build_id)
+        reference = table.address_of(mapped.path.removeprefix(KERNEL_PATH) or b"_text") if table else None
         if mapped.build_id:
-            return reference if mapped.pgoff or mapped.start else None
+            return table, reference if mapped.pgoff or mapped.start else None
         # A piped recording has no build IDs. The very same extent identifies the kernel well enough.
-        ends = (self._symbols.address_of(name) for name in (b"_etext", b"_edata"))
-        return reference if reference == mapped.pgoff % 2**64 and mapped.end % 2**64 in ends else None
+        ends = (table.address_of(name) for name in (b"_etext", b"_edata"))
+        return table, reference if reference == mapped.pgoff % 2**64 and mapped.end % 2**64 in ends else None
 
-    def _local_module_start(self, mapped: MappedFile) -> int | None:
+    def _archived(self, build_id: str) -> Kallsyms:
+        for root in self._copies:
+            with contextlib.suppress(OSError, ValueError, IndexError):
+                file = root.open(build_id_path(build_id, "/kallsyms").encode())
+                return Kallsyms(file.read(0, _MAX_KALLSYMS_BYTES).rstrip() + b"\n")
+        return Kallsyms(b"")
+
+    def _module_symbols(self, mapped: MappedFile) -> tuple[Kallsyms, int | None]:
         name = os.path.basename(mapped.path).strip(b"[]").split(b".ko")[0].replace(b"-", b"_")
         is_same = same_build(self._module(b"[%s]" % name).build_id, mapped.build_id)
-        return self._module_starts.get(name) if is_same and self._are_visible() else None
+        start = self._module_starts.get(name) if is_same and self._are_visible() else None
+        return self._symbols, start

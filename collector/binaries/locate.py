@@ -97,7 +97,10 @@ def copies(roots: Sequence[Root], path: bytes, build_id: str) -> Iterator[Opener
     places = [path]
     if build_id:
         unpadded = [build_id[:n] for n in _SHORT_BUILD_ID_DIGITS if same_build(build_id[:n], build_id)]
-        places += [os.path.basename(path), *(build_id_path(b).encode() for b in [build_id, *unpadded])]
+        places.append(os.path.basename(path))
+        # perf's own cache, and what `perf archive` packs, has a folder for each build ID.
+        suffixes = ("", "/elf", "/vdso")
+        places += [build_id_path(b, suffix).encode() for b in [build_id, *unpadded] for suffix in suffixes]
     return (partial(open_build, root, place, build_id) for root in roots for place in places if place)
 
 

@@ -11,6 +11,7 @@ from collector.binaries.debugfiles import stripped_symbols
 from collector.binaries.elf import SHT_SYMTAB, Elf, addresses_of
 from collector.binaries.jit import JitNames
 from collector.binaries.kernel import KernelNames
+from collector.binaries.late import with_late_names
 from collector.binaries.locate import (
     UNVERIFIED,
     NotBinaryError,
@@ -25,7 +26,7 @@ from collector.binaries.recent import Recent
 from collector.binaries.sampled import Sampled, SampledFiles
 from collector.binaries.symbols import SymbolTable
 from collector.binaries.vdso import VDSO_PATH
-from collector.profile.model import NO_ADDRESS, NO_INDEX, Integers, Module, ModuleKind, as_text
+from collector.profile.model import NO_ADDRESS, NO_INDEX, Integers, Module, ModuleKind, Profile, as_text
 
 MAX_WARNINGS_AN_HOUR = 8
 LIVE_TABLE_BYTES = 24 << 20
@@ -46,7 +47,7 @@ class Symbolizer:
         self._allowance, self._allowance_ends = 0, 0.0
         self._roots = ProcessRoots()
         copies = roots_at([symfs] if symfs else [])
-        self._kernel = KernelNames(self._say)
+        self._kernel = KernelNames(self._say, copies)
         self._jit = JitNames(self._warn, self._roots if live else None, [*copies, self._roots.host])
         self._files = SampledFiles(self._warn, self._roots, copies, live)
         self._tables: Recent[SymbolTable] = Recent(LIVE_TABLE_BYTES if live else _RECORDED_TABLE_BYTES)
@@ -81,6 +82,14 @@ class Symbolizer:
         """Copies the binaries sampled so far into the cache or, with their debug files, into `folder`."""
         self._files.keep(folder)
 
+    def has_late_names(self) -> bool:
+        """Whether a JIT map has appeared after its process was sampled, so that `name_late` has work."""
+        return bool(self._jit.late_pids())
+
+    def name_late(self, profile: Profile) -> Profile:
+        """The whole run's profile, with the names from such maps."""
+        return with_late_names(profile, self._jit.late_pids(), self._jit.resolve)
+
     def expire(self) -> None:
         """Closes what has gone unused for a few seconds. `resolve` does this too."""
         for holder in (self._files.held, self._roots, self._jit):
@@ -112,10 +121,8 @@ class Symbolizer:
         self, mapped: MappedFile, offsets: Integers, addresses: Integers
     ) -> list[Resolved]:
         rest = named_alike(Module(ModuleKind.UNKNOWN, plain_path(mapped.path)), offsets)
-        named = None
-        if mapped.pid > 0 and mapped.path != b"[unknown]":
-            with contextlib.suppress(OSError):
-                named = self._jit.resolve(mapped.pid, addresses)
+        is_mapped = mapped.pid > 0 and mapped.path != b"[unknown]"
+        named = self._jit.resolve(mapped.pid, addresses) if is_mapped else None
         if named is None or not len(named.rows):
             return [rest]
         rows = np.delete(rest.rows, named.rows)

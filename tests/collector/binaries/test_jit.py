@@ -1,14 +1,17 @@
+import dataclasses
 import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from collector.binaries import jit
 from collector.binaries.mapped import MappedFile
 from collector.binaries.symbolizer import Symbolizer
-from collector.profile.model import UNKNOWN, ModuleKind
+from collector.profile.model import UNKNOWN, ModuleKind, Task
 from tests.collector.binaries.helpers import names, resolved, running
+from tests.profiles import folded, make_profile
 from tests.support import require_program, require_root
 
 
@@ -98,6 +101,33 @@ def test_a_container_s_map_goes_by_its_own_pid_and_root():
     with running("unshare", "--mount", "--pid", "--kill-child", "sh", "-c", script) as process:
         pid = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
         assert names(Symbolizer(live=True), anonymous(pid), [0x1000]) == ["inside"]
+
+
+def test_a_map_written_at_exit_names_that_process_s_earlier_samples(runtime):
+    process, path = runtime
+    symbolizer = Symbolizer(live=True)
+    ((_, module, _, _),) = resolved(symbolizer, anonymous(process.pid), [0x1000])
+    profile = make_profile({"a;b": 3, "c": 1})  # b is at 0x1000, a at 0x1100 and c at 0x1200.
+    profile = dataclasses.replace(
+        profile,
+        samples=dataclasses.replace(profile.samples, task=np.array([0, 0, 0, 1])),
+        tasks=[Task(process.pid, process.pid, "java", "java"), Task(1, 1, "other", "other")],
+        modules=[module],
+    )
+    assert not symbolizer.has_late_names()
+    process.kill()
+    process.wait()
+    path.write_text("1000 10 Leaf.run()\n1200 10 Unsampled.run()\n")
+    assert symbolizer.has_late_names()
+    assert folded(symbolizer.name_late(profile)) == {"a;Leaf.run()": 3, "c": 1}
+
+
+def test_a_runtime_without_a_map_is_told_its_option():
+    require_program("node")
+    symbolizer = Symbolizer(live=True)
+    with running("node", "-e", "console.log(); process.stdin.resume()") as process:
+        assert names(symbolizer, anonymous(process.pid), [0x1000]) == [UNKNOWN]
+    assert "--perf-basic-prof" in symbolizer.warnings[0]
 
 
 def test_a_recording_s_map_is_found_under_symfs(tmp_path):

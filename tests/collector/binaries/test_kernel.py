@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from collector.binaries.files import Root
 from collector.binaries.kernel import KERNEL_PATH, KernelNames
 from collector.binaries.mapped import MappedFile
 from collector.binaries.symbolizer import Symbolizer
@@ -38,7 +39,7 @@ class Machine:
         )
         self.write("proc/modules", b"nf_nat 4096 0 - Live %#x\n" % MODULE)
         self.list(symbols)
-        self.kernel = KernelNames(self.warnings.append, root)
+        self.kernel = KernelNames(self.warnings.append, [Root(root)], root)
 
     def write(self, path, contents):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -104,6 +105,17 @@ def test_a_recording_uses_this_kernel_s_names_only_if_it_is_the_same(tmp_path, b
 def test_a_recorded_module(tmp_path, build_id, name):
     mapped = MappedFile(b"/lib/modules/nf-nat.ko.xz", is_kernel=True, start=BPF, build_id=build_id)
     assert names(Machine(tmp_path), mapped, [BPF + 0x84]) == [name]
+
+
+@pytest.mark.parametrize("damage", [b"", b"\n", b"not an address, at all\n"])
+def test_another_kernel_s_symbols_come_from_an_archive(tmp_path, damage):
+    machine = Machine(tmp_path)
+    listing = b"c0008000 T _stext\nc0008100 t theirs\n" + damage
+    machine.write(f".build-id/cc/{'cc' * 19}/kallsyms", listing)
+    mapped = MappedFile(KERNEL_PATH + b"_stext", is_kernel=True, pgoff=0xC1008000, build_id="cc" * 20)
+    ((name, module, _, _),) = resolved(machine, mapped, [0xC1008104])
+    assert name == ("[kernel.kallsyms]+0x104" if len(damage) > 1 else "theirs")
+    assert module.build_id == "cc" * 20
 
 
 def test_the_running_kernel():

@@ -172,6 +172,12 @@ def test_a_recording_trusts_only_its_build_id(program, impostor, offset, tmp_pat
     assert "build ID differs" in symbolizer.warnings[0]
 
 
+def test_perf_s_own_cache_serves_as_symfs(program, offset, tmp_path):
+    run("perf", "--buildid-dir", tmp_path / "debug", "buildid-cache", "--add", program)
+    recorded = MappedFile(b"/elsewhere/server", build_id=build_id_of(program))
+    assert names(Symbolizer(live=False, symfs=tmp_path / "debug"), recorded, [offset]) == ["hot_loop"]
+
+
 def test_a_padded_build_id_matches(build):
     program = build("named", "-Wl,--build-id=md5")
     recorded = MappedFile(os.fsencode(program), build_id=build_id_of(program) + "0" * 8)
