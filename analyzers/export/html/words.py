@@ -15,7 +15,7 @@ def clipped(name: str) -> str:
 def duration(nanoseconds: float) -> str:
     units = ((3600e9, "h"), (1e9, "s"), (1e6, "ms"), (1e3, "µs"))
     size, unit = next((pair for pair in units if nanoseconds >= pair[0]), (1, "ns"))
-    value = nanoseconds / size
+    value = float(nanoseconds) / size
     return f"{value:,.{(value < 10) + (value < 100)}f} {unit}"
 
 
