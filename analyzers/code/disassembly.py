@@ -1,6 +1,6 @@
 """Bytes to instructions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, Protocol
 
@@ -15,10 +15,11 @@ class Architecture(Protocol):
     """What x86.py and arm64.py each provide."""
 
     LONGEST_INSTRUCTION: int
-    classify: Callable[[str, str], int]
-    undecoded: Callable[[bytes], tuple[int, int]]
-    referenced_address: Callable[[Sequence[Instruction], int], tuple[str, int] | None]
-    table_loads: Callable[[Sequence[Instruction], int], Iterator[tuple[str, JumpTable]]]
+
+    def classify(self, mnemonic: str, operands: str) -> int: ...
+    def undecoded(self, code: bytes) -> tuple[int, int]: ...
+    def referenced_address(self, code: Sequence[Instruction], index: int) -> tuple[str, int] | None: ...
+    def table_loads(self, code: Sequence[Instruction], jump: int) -> Iterator[tuple[str, JumpTable]]: ...
 
 
 ARCHITECTURES: dict[str, Architecture] = {"x86_64": x86, "aarch64": arm64}

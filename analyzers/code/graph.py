@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from analyzers.code.instructions import Instruction, Kind
+from collector.profile.model import NO_ADDRESS
 
 
 class Exit(enum.Enum):
@@ -141,4 +142,13 @@ class Graph:
                     break
             else:
                 path.popitem()
+        return found
+
+    @cached_property
+    def branches_to(self) -> dict[int, list[int]]:
+        """The direct calls and jumps, by the address that they go to."""
+        found: dict[int, list[int]] = {}
+        for index, instruction in enumerate(self.instructions):
+            if instruction.target != NO_ADDRESS:
+                found.setdefault(instruction.target, []).append(index)
         return found

@@ -29,9 +29,14 @@ class Image:
         self._graphs: dict[Symbol, Graph] = {}
 
     def function_at(self, address: int) -> Symbol | None:
-        if address not in self._symbols:
-            self._symbols[address] = self.binary.function_at(address)
-        return self._symbols[address]
+        """As `Binary.function_at`, but each name is demangled once."""
+        table = self.binary.symbols
+        row = int(table.starts.searchsorted(address, "right")) - 1
+        if row < 0 or address >= table.ends[row]:
+            return self.binary.function_at(address)
+        if row not in self._symbols:
+            self._symbols[row] = self.binary.function_at(address)
+        return self._symbols[row]
 
     def instructions(self, function: Symbol) -> list[Instruction]:
         """One symbol's own; none if it is larger than LARGEST_FUNCTION or the file lacks its bytes."""

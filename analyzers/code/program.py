@@ -5,7 +5,7 @@ from typing import NamedTuple
 from analyzers.code.graph import Graph
 from analyzers.code.image import Image
 from analyzers.code.instructions import Instruction
-from collector.binaries.finder import find_binary
+from collector.binaries.finder import Symbol, find_binary
 from collector.profile import PmuscopeError
 from collector.profile.model import NO_ADDRESS, Profile
 
@@ -57,3 +57,10 @@ class Program:
         graph = image.graph_at(address) if image else None
         position = graph.containing(address) if graph else None
         return None if graph is None or position is None else Place(module, graph, position)
+
+    def symbol(self, place: Place) -> Symbol:
+        """As the profile names it: a cold part has a symbol of its own."""
+        image = self.image(place.module)
+        symbol = image.function_at(place.instruction.address) if image else None
+        assert symbol is not None
+        return symbol

@@ -135,7 +135,7 @@ def table_loads(code: Sequence[Instruction], jump: int) -> Iterator[tuple[str, J
             # Unoptimized code scales the index beforehand, and then either register may be the table's.
             for register in match.group(1, 2)[: 1 if match[3] else 2]:
                 yield register, JumpTable(0, "<i4", base=-1, entries=entries)
-        if "[" in source:
+        if instruction.kind & Kind.LOAD:
             return
         wanted.add(_full_register(source))
 

@@ -1,0 +1,60 @@
+"""Which functions a program calls by turns, from its code alone."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from analyzers.code.graph import Graph
+from analyzers.code.image import Image
+from analyzers.code.instructions import Kind
+from collector.binaries.elf import PF_X
+
+_MOST_CALL_SITES = 16
+_MOST_BYTES_SEARCHED = 64 << 20
+
+
+def called_by_turns(image: Image, function: Graph) -> Iterator[Graph]:
+    """The other functions with a loop of their own that are called in a loop that calls `function`."""
+    entry = function.instructions[function.entry].address
+    for site in _call_sites(image, entry)[:_MOST_CALL_SITES]:
+        caller = image.graph_at(site)
+        if caller is None or site not in caller.index_of:
+            continue
+        loop = _loop_around(caller, caller.block_of[caller.index_of[site]])
+        code = (it for block in loop for it in caller.code_of(caller.blocks[block]))
+        for target in sorted({it.target for it in code if it.kind & Kind.CALL}):
+            if (callee := image.graph_at(target)) and callee is not function and callee.back_edges:
+                yield callee
+
+
+def _call_sites(image: Image, target: int) -> list[int]:
+    """Where the bytes read as a direct call to `target`. Searching is far cheaper than decoding."""
+    sites = []
+    for load in (load for load in image.binary.elf.loads if load.flags & PF_X):
+        code = np.frombuffer(
+            image.binary.read(load.address, min(load.file_size, _MOST_BYTES_SEARCHED)), np.uint8
+        )
+        if image.binary.architecture == "x86_64":
+            at = np.flatnonzero(code[:-4] == 0xE8)
+            goes_to = at + 5 + code[at[:, None] + np.arange(1, 5)].view("<i4")[:, 0]
+        else:
+            words = code[: len(code) & ~3].view("<i4")
+            at = 4 * np.flatnonzero(words >> 26 & 0x3F == 0b100101)
+            goes_to = at + (words[at // 4] << 6 >> 4)
+        sites += (load.address + at[goes_to == target - load.address]).tolist()
+    return sites
+
+
+def _loop_around(graph: Graph, block: int) -> set[int]:
+    later = _reachable(block, lambda each: graph.blocks[each].successors)
+    return later & _reachable(block, graph.predecessors.__getitem__)
+
+
+def _reachable(start: int, neighbours: Callable[[int], Iterable[int]]) -> set[int]:
+    found: set[int] = set()
+    pending = [start]
+    while pending:
+        new = set(neighbours(pending.pop())) - found
+        found |= new
+        pending += new
+    return found

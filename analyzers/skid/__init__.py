@@ -1,0 +1,1 @@
+"""From where samples landed to the instructions that caused them."""

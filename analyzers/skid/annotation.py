@@ -1,0 +1,230 @@
+"""Functions' instructions and source lines, with where samples landed and who is to blame."""
+
+import difflib
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzers.code.image import Image
+from analyzers.code.instructions import Instruction, Kind
+from analyzers.code.program import Program
+from analyzers.skid.attribution import Advance, Attributor
+from analyzers.skid.source_text import SourceFiles
+from analyzers.skid.tally import Figures, Tally, tally
+from collector.binaries.finder import Symbol
+from collector.binaries.lines import source_lines
+from collector.profile import PmuscopeError
+from collector.profile.model import NO_ADDRESS, Function, Profile
+
+DEFAULT_THRESHOLD = 0.01
+_SMALLEST_DONOR = 0.0005
+"""A function with a smaller share is not decoded merely to see whether it passes blame to a chosen one."""
+_SHOWN_WHOLE = 100
+_CONTEXT = 3
+
+
+@dataclass
+class Line:
+    address: int
+    text: str
+    """Empty where the code cannot be read."""
+    figures: Sequence[Figures]
+    """One for each event."""
+    skipped: int = 0
+    """Instructions left out just before this one."""
+    path: str = ""
+    line: int = 0
+    source: str = ""
+
+    def starts_source_line(self, previous: "Line | None") -> bool:
+        continues = previous and not self.skipped and (previous.path, previous.line) == (self.path, self.line)
+        return bool(self.line) and not continues
+
+
+@dataclass
+class Listing:
+    function: str
+    binary: str
+    has_offsets: bool = False
+    """`Line.address` is an offset, since the binary never could be read."""
+    lines: list[Line] = field(default_factory=list)
+    skipped: int = 0
+    """Instructions left out after the last line."""
+
+    def label(self, line: Line) -> str:
+        return f"{line.address:#x} (file offset)" if self.has_offsets else f"{line.address:#x}"
+
+    def total(self, event: int) -> Figures:
+        every = [line.figures[event] for line in self.lines]
+        return Figures(*(sum(getattr(each, name) for each in every) for name in vars(Figures())))
+
+
+@dataclass
+class Annotation:
+    events: list[str]
+    bases: list[str]
+    """For each event, its `Attribution.basis`."""
+    listings: list[Listing]
+    warnings: list[str]
+
+
+def annotate(
+    profile: Profile,
+    events: Sequence[int],
+    *,
+    names: Sequence[str] = (),
+    threshold: float = DEFAULT_THRESHOLD,
+    limit: int | None = None,
+    full: bool = False,
+    most_sampled: int | None = None,
+    advance: Advance = lambda done, total: None,
+) -> Annotation:
+    """The named functions or, without names, those with `threshold` of some event, hottest first.
+
+    Without `full`, a long function keeps only the instructions near its samples, or near its
+    `most_sampled` hottest.
+    """
+    attributor = Attributor(profile)
+    among = _landed_shares(profile, events) >= (_SMALLEST_DONOR if names else min(threshold, _SMALLEST_DONOR))
+    among |= np.array([any(_matches(each.name, name) for name in names) for each in profile.functions], bool)
+    attributions = [attributor.attribute(event, among, advance) for event in events]
+    tallies = [tally(attributor.program, attribution) for attribution in attributions]
+    builder = _Builder(attributor.program, tallies, full, most_sampled)
+    listings = [builder.listing(function) for function in _choose(tallies, names, threshold)[:limit]]
+    warnings = [warning for attribution in attributions for warning in attribution.warnings]
+    others = [problem for problem in builder.finish() if not any(problem in said for said in warnings)]
+    return Annotation(
+        [profile.info.events[event].name for event in events],
+        [attribution.basis for attribution in attributions],
+        listings,
+        warnings + others,
+    )
+
+
+def _landed_shares(profile: Profile, events: Sequence[int]) -> NDArray[np.float64]:
+    """Each function's largest share of any event."""
+    samples, largest = profile.samples, np.zeros(len(profile.functions))
+    function = profile.locations.function[samples.location]
+    for event in events:
+        weights = np.bincount(function, samples.weight * (samples.event == event), len(largest))
+        largest = np.maximum(largest, weights / (weights.sum() or 1))
+    return largest
+
+
+def _matches(function: str, name: str) -> bool:
+    """A name also stands for the function's overloads, clones and cold part."""
+    return function == name or function.startswith((f"{name}(", f"{name}."))
+
+
+def _choose(tallies: Sequence[Tally], names: Sequence[str], threshold: float) -> list[Function]:
+    heat: dict[Function, float] = defaultdict(float)
+    for function, by_address in (entry for each in tallies for entry in each.items()):
+        landed, blamed = np.sum([(figures.landed, figures.blamed) for figures in by_address.values()], axis=0)
+        heat[function] = max(heat[function], landed, blamed)
+    ranked = sorted(heat, key=lambda function: (-heat[function], function))
+    if not names:
+        return [function for function in ranked if heat[function] >= threshold - 1e-9]
+    for name in names:
+        if not any(_matches(function.name, name) for function in ranked):
+            known = [function.name for function in ranked]
+            near = [other for other in known if name in other][:3] or difflib.get_close_matches(
+                name, known[:2000]
+            )
+            hint = f"did you mean {' or '.join(near)}?" if near else "`pmuscope report` lists those that have"
+            raise PmuscopeError(f"no function named '{name}' has samples; {hint}")
+    return [function for function in ranked if any(_matches(function.name, name) for name in names)]
+
+
+class _Builder:
+    def __init__(
+        self, program: Program, tallies: Sequence[Tally], full: bool, most_sampled: int | None
+    ) -> None:
+        self._program, self._tallies, self._full, self._most_sampled = program, tallies, full, most_sampled
+        self._nothing = [Figures() for _ in tallies]
+        self._lines: dict[Image, list[Line]] = defaultdict(list)
+        self._problems: list[str] = []
+
+    def listing(self, function: Function) -> Listing:
+        profile = self._program.profile
+        sampled = [each.get(function, {}) for each in self._tallies]
+        figures = {at: [each.get(at, Figures()) for each in sampled] for at in set().union(*sampled)}
+        listing = Listing(function.name, profile.modules[function.module].name)
+        image = self._program.image(function.module)
+        texts = {}
+        if image is None:
+            self._problems.append(self._program.problems[function.module])
+            own = profile.locations.address[profile.location_module == function.module]
+            listing.has_offsets = bool((own == NO_ADDRESS).all())
+        else:
+            texts = self._disassemble(image, function, list(figures))
+        addresses = sorted(texts.keys() | figures.keys())
+        ranked = sorted(figures, key=lambda at: -max(each.landed + each.blamed for each in figures[at]))
+        shown = np.isin(addresses, ranked[: self._most_sampled])
+        shown = np.convolve(shown, np.ones(2 * _CONTEXT + 1))[_CONTEXT:-_CONTEXT] > 0
+        shown |= self._full or len(addresses) <= _SHOWN_WHOLE
+        for address, is_shown in zip(addresses, shown.tolist(), strict=True):
+            if is_shown:
+                text = texts.get(address, "")
+                listing.lines.append(
+                    Line(address, text, figures.get(address, self._nothing), listing.skipped)
+                )
+            listing.skipped = 0 if is_shown else listing.skipped + 1
+        if image is not None:
+            self._lines[image] += listing.lines
+        return listing
+
+    def _disassemble(self, image: Image, function: Function, sampled: list[int]) -> dict[int, str]:
+        symbols = {symbol for symbol in map(image.function_at, sampled) if symbol}
+        code = [(symbol, instruction) for symbol in symbols for instruction in image.instructions(symbol)]
+        texts = {instruction.address: _describe(image, symbol, instruction) for symbol, instruction in code}
+        if undecoded := sum(instruction.size for _, instruction in code if instruction.kind & Kind.UNDECODED):
+            self._problems.append(
+                f"{undecoded} bytes of {function.name} do not decode, and are shown as they are"
+            )
+        if any(address not in texts for address in sampled):
+            self._problems.append(
+                f"some samples of {function.name} are on no instruction that could be decoded"
+            )
+        return texts
+
+    def finish(self) -> list[str]:
+        """Adds source lines, with one look-up for each binary. Returns what was missing."""
+        files = SourceFiles(self._program.profile.binary_search)
+        for image, lines in self._lines.items():
+            try:
+                _add_source(image, lines, files)
+            except PmuscopeError as error:
+                self._problems.append(str(error))
+        for paths, problem in (
+            (files.missing, "cannot read the source {}; put a copy at that path under --symfs"),
+            (files.newer, "{} changed after the binary was built, so its text may not match"),
+        ):
+            if paths:
+                more = f" (and {len(paths) - 1} more)" if len(paths) > 1 else ""
+                self._problems.append(problem.format(paths[0] + more))
+        return list(dict.fromkeys(self._problems))
+
+
+def _describe(image: Image, own: Symbol, instruction: Instruction) -> str:
+    leaves = instruction.target != NO_ADDRESS and not 0 <= instruction.target - own.start < own.size
+    other = image.function_at(instruction.target) if leaves else None
+    return f"{instruction.text} <{other.name}>" if other else instruction.text
+
+
+def _add_source(image: Image, lines: Sequence[Line], files: SourceFiles) -> None:
+    binary = image.binary
+    found = source_lines(binary, [line.address for line in lines])
+    if not any(found):
+        raise PmuscopeError(
+            f"{binary.module.name} has no debug information for these functions, so no source is shown; "
+            "build it with -g or install its debug symbols"
+        )
+    built = os.fstat(binary.elf.file.number).st_mtime
+    for line, frames in zip(lines, found, strict=True):
+        if frames and frames[0].line:
+            line.path, line.line = frames[0].file, frames[0].line
+            line.source = files.text(line.path, line.line, built)

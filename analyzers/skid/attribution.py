@@ -1,0 +1,188 @@
+"""Who is to blame for one event's samples."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzers.code.instructions import Kind
+from analyzers.code.program import Place, Program
+from analyzers.intervals import Floats
+from analyzers.skid.causes import Cause, cause_of
+from analyzers.skid.inference import share_out
+from analyzers.skid.model import SkidModel, model_for
+from analyzers.skid.paths import History, Route, Stretch, Walker
+from collector.profile.model import NO_INDEX, Integers, ModuleKind, Profile
+from collector.profile.rows import distinct_rows, sum_by
+
+Advance = Callable[[int, int], None]
+_BRANCHES_FOLLOWED = 3
+_WORTH_NAMING = 0.01
+_MOST_NAMED = 3
+
+
+class Blame(NamedTuple):
+    culprit: Place
+    route: Route
+    share: float
+    """Of the landing's weight."""
+    is_known: bool
+    """If not, the trail ended at `culprit`: a function's entry, or a call that could not be followed."""
+
+
+@dataclass
+class Attribution:
+    """A landing is the samples with one location, one caller and one branch history."""
+
+    rows: Integers
+    """The event's samples."""
+    landing: Integers
+    """Beside `rows`."""
+    location: Integers
+    """For each landing, as is `weight`."""
+    weight: Floats
+    blames: dict[int, list[Blame]] = field(default_factory=dict)
+    """By landing. One that is absent stays where it is."""
+    basis: str = "exact"
+    """Where the skid distances came from: a `SkidModel.basis`, or "exact" if nothing had to move."""
+    warnings: list[str] = field(default_factory=list)
+
+
+class Attributor:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.program = Program(profile)
+        self._walker = Walker(self.program, lambda module: self._samples_at[module])
+        self._locate = cache(self.program.locate)
+
+    def attribute(
+        self, event: int, among: NDArray[np.bool_] | None = None, advance: Advance = lambda done, total: None
+    ) -> Attribution:
+        """`among` marks the functions whose samples are looked at; the default is all."""
+        profile, samples = self.profile, self.profile.samples
+        rows = np.flatnonzero(samples.event == event)
+        columns = [samples.location[rows], samples.exact[rows].astype(np.int8), *self._context(rows)]
+        firsts, landing = distinct_rows(columns)
+        weight = np.bincount(landing, samples.weight[rows], len(firsts)).astype(np.float64)
+        result = Attribution(rows, landing, samples.location[rows[firsts]], weight)
+        if cause_of(profile.info.events[event]) is None:
+            return result
+        movable = ~samples.exact[rows[firsts]]
+        if among is not None:
+            movable &= among[profile.locations.function[result.location]]
+        keys = np.column_stack([column[firsts] for column in columns])[movable].tolist()
+        self._infer(result, event, dict(zip(np.flatnonzero(movable).tolist(), keys, strict=True)), advance)
+        return result
+
+    def _infer(self, result: Attribution, event: int, keys: dict[int, list[int]], advance: Advance) -> None:
+        info = self.profile.info
+        model_of = cache(lambda architecture: model_for(info.events[event], info, architecture))
+        walked: dict[str, dict[int, list[Stretch]]] = defaultdict(dict)
+        stuck: dict[str, float] = defaultdict(float)
+        for done, (landing, (location, _, caller, *branches)) in enumerate(keys.items()):
+            advance(done, len(keys))
+            module = int(self.profile.location_module[location])
+            image, place = self.program.image(module), self._locate(location)
+            architecture = image.binary.architecture if image else info.machine.architecture or "x86_64"
+            if (model := model_of(architecture)) is None:
+                continue
+            result.basis = model.basis
+            if place and place.instruction.address == self.program.address(location):
+                walked[architecture][landing] = self._walk(place, caller, branches, model)
+            else:
+                stuck[self._obstacle(module)] += result.weight[landing]
+        for architecture, paths in walked.items():
+            if model := model_of(architecture):
+                result.blames.update(_blame(paths, result.weight, model))
+            for landing in paths:
+                traced = sum(blame.share for blame in result.blames.get(landing, ()) if blame.is_known)
+                stuck[self._dead_end] += result.weight[landing] * (1 - traced)
+        result.warnings = _explain(info.events[event].name, stuck, float(result.weight.sum()))
+
+    def _walk(self, place: Place, caller: int, branches: list[int], model: SkidModel) -> list[Stretch]:
+        history: History = ()
+        for ends in zip(branches[::2], branches[1::2], strict=True):
+            source, target = (None if end == NO_INDEX else self._locate(end) for end in ends)
+            if source is None or target is None or not source.instruction.kind & Kind.BRANCH:
+                break
+            history += ((source, target),)
+        calling = None if caller == NO_INDEX else self._locate(caller)
+        reach = len(model.distances) - 1
+        found = self._walker.walk(place, calling, history, reach, fuses=model.cause != Cause.WATCHED)
+        return found + self._walker.awaited_divisions(found) if model.cause == Cause.TIME else found
+
+    def _context(self, rows: Integers) -> list[Integers]:
+        """Each sample's caller, then the two ends of its newest branches."""
+        stacks, samples = self.profile.stacks, self.profile.samples
+        callers = np.where(
+            stacks.depths > 1, stacks.frames.take(stacks.starts[:-1] + 1, mode="clip"), NO_INDEX
+        )
+        columns = [callers[samples.stack[rows]]]
+        branches = self.profile.tables.get("branches")
+        if branches is not None and len(branches["sample"]):
+            owner = np.append(branches["sample"], [NO_INDEX] * _BRANCHES_FOLLOWED)
+            newest = np.full(len(samples), len(branches["sample"]))
+            starts = np.flatnonzero(np.diff(branches["sample"], prepend=NO_INDEX))
+            newest[owner[starts]] = starts
+            for age in range(_BRANCHES_FOLLOWED):
+                at = newest[rows] + age
+                columns += [
+                    np.where(owner[at] == rows, branches[end].take(at, mode="clip"), NO_INDEX)
+                    for end in ("from_location", "to_location")
+                ]
+        return columns
+
+    @cached_property
+    def _samples_at(self) -> dict[int, dict[int, int]]:
+        """Every skidding event shows which code ran, so they are pooled."""
+        profile, samples = self.profile, self.profile.samples
+        pooled = np.array([cause_of(event) is not None for event in profile.info.events])[samples.event]
+        counts = sum_by(samples.location[pooled], samples.count[pooled], len(profile.locations))
+        found: dict[int, dict[int, int]] = defaultdict(dict)
+        for location in np.flatnonzero(counts).tolist():
+            found[int(profile.location_module[location])][self.program.address(location)] = int(
+                counts[location]
+            )
+        return found
+
+    def _obstacle(self, module: int) -> str:
+        kind = self.profile.modules[module].kind
+        if kind != ModuleKind.ELF:
+            what = {ModuleKind.KERNEL: "kernel", ModuleKind.JIT: "JIT-compiled"}.get(kind, "unmapped")
+            return f"{what} code cannot be read"
+        name = self.profile.modules[module].name
+        return self.program.problems.get(module) or f"parts of {name} are in no function or do not decode"
+
+    @property
+    def _dead_end(self) -> str:
+        remedy = "; -g or -b shows more paths" if self.profile.info.call_graph == "none" else ""
+        return f"the path before them is unknown, or holds no instruction that could be the cause{remedy}"
+
+
+def _blame(paths: dict[int, list[Stretch]], weight: Floats, model: SkidModel) -> dict[int, list[Blame]]:
+    stretches = [stretch for found in paths.values() for stretch in found]
+    landing_of = np.repeat(list(paths), [len(found) for found in paths.values()])
+    shares = share_out(stretches, landing_of, weight, model)
+    blames = defaultdict(list)
+    columns = (landing_of[shares.stretch], *shares)
+    for landing, index, back, share in zip(*(column.tolist() for column in columns), strict=True):
+        last, _, _, _, route, is_known = stretches[index]
+        blames[landing].append(Blame(last._replace(position=last.position - back), route, share, is_known))
+    return blames
+
+
+def _explain(event: str, stuck: dict[str, float], total: float) -> list[str]:
+    ranked = [
+        reason for reason, _ in Counter(stuck).most_common() if stuck[reason] >= _WORTH_NAMING * total > 0
+    ]
+    named = {reason: stuck[reason] for reason in ranked[:_MOST_NAMED]}
+    if (rest := sum(stuck.values()) - sum(named.values())) >= _WORTH_NAMING * total > 0:
+        named["the code or the path is unknown in several smaller places"] = rest
+    return [
+        f"skid is not corrected for {weight / total:.1%} of {event}: {reason}"
+        for reason, weight in named.items()
+    ]

@@ -1,0 +1,96 @@
+"""Sharing each landing's weight among the instructions that may have caused it.
+
+By Bayes' rule, candidate `c` of a landing gets a share in proportion to
+
+    P(distance) x P(the sample came by way of c) x (events for each execution of c).
+
+The last factor is unknown. It starts as the propensity of c's kind, and expectation-maximization moves it
+towards the blame that c collects over all landings. It moves only part of the way (`trust`, on a
+logarithmic scale): all the way, the slightest edge would win everything, and a tie would look like a verdict.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from analyzers.code.graph import Graph
+from analyzers.code.instructions import Kind
+from analyzers.intervals import Floats
+from analyzers.skid.causes import propensity
+from analyzers.skid.model import SkidModel
+from analyzers.skid.paths import Stretch
+from collector.profile.model import Integers
+from collector.profile.rows import distinct_rows
+
+_ROUNDS = 30
+_NEGLIGIBLE = 0.005
+
+
+class Shares(NamedTuple):
+    """The culprit is `back` instructions before the end of a stretch. A landing's shares sum to 1."""
+
+    stretch: Integers
+    back: Integers
+    share: Floats
+
+
+def share_out(
+    stretches: Sequence[Stretch], landing_of: Integers, weights: Floats, model: SkidModel
+) -> Shares:
+    """A landing with no candidate at all gets no row."""
+    length = np.array([stretch.length for stretch in stretches])
+    stretch = np.repeat(np.arange(len(stretches)), length)
+    back = np.arange(len(stretch)) - np.repeat(np.cumsum(length) - length, length)
+    ends, kinds = _number_instructions(stretches)
+    instruction = ends[stretch] - back
+    distance = np.array([each.distance for each in stretches])[stretch] + back
+    chance = np.array([each.chance for each in stretches])[stretch]
+    is_known = np.array([each.is_known for each in stretches])[stretch]
+
+    distinct_kinds, kind_of = np.unique(kinds, return_inverse=True)
+    propensities = np.array([propensity(model.cause, kind) for kind in distinct_kinds.tolist()])[kind_of]
+    prior = np.where(is_known, propensities[instruction], propensities.mean())
+    # Unseen code counts as one average instruction, at the likeliest of the distances that remain.
+    beyond = np.maximum.accumulate(model.distances[::-1])[::-1]
+    fit = np.where(is_known, model.distances[distance], beyond[distance])
+    fit[(distance == 0) & (kinds[instruction] & Kind.REPEATED > 0)] = beyond[0]
+
+    rows = np.flatnonzero(prior * fit > 0)
+    culprit = np.unique((2 * instruction + is_known)[rows], return_inverse=True)[1]
+    landing = landing_of[stretch[rows]]
+    firsts, pair = distinct_rows([landing, culprit])
+    reached = np.minimum(np.bincount(pair, chance[rows]), 1)
+    rows, scores = rows[firsts], np.bincount(pair, (fit * chance)[rows])
+    scores = scores / reached**model.trust * prior[rows] ** (1 - model.trust)
+    share = _maximize(scores, landing[firsts], culprit[firsts], weights, model.trust)
+    keep = (share >= _NEGLIGIBLE) | (share == _largest(share, landing[firsts]))
+    return Shares(stretch[rows[keep]], back[rows[keep]], _normalize(share[keep], landing[firsts][keep]))
+
+
+def _number_instructions(stretches: Sequence[Stretch]) -> tuple[Integers, Integers]:
+    """Lays the graphs end to end: each stretch's last instruction, and every instruction's kind."""
+    bases: dict[Graph, int] = {}
+    kinds: list[int] = []
+    for graph in dict.fromkeys(stretch.last.graph for stretch in stretches):
+        bases[graph] = len(kinds)
+        kinds += [instruction.kind for instruction in graph.instructions]
+    return np.array([bases[each.last.graph] + each.last.position for each in stretches]), np.array(kinds)
+
+
+def _maximize(scores: Floats, landing: Integers, culprit: Integers, weights: Floats, trust: float) -> Floats:
+    share = _normalize(scores, landing)
+    for _ in range(_ROUNDS if trust else 0):
+        blame = np.bincount(culprit, share * np.maximum(weights[landing], 1))
+        share = _normalize(scores * blame[culprit] ** trust, landing)
+    return share
+
+
+def _normalize(values: Floats, group: Integers) -> Floats:
+    return np.asarray(values / np.bincount(group, values)[group])
+
+
+def _largest(values: Floats, group: Integers) -> Floats:
+    largest = np.zeros(group.max(initial=0) + 1)
+    np.maximum.at(largest, group, values)
+    return largest[group]

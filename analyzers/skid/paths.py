@@ -1,0 +1,198 @@
+"""Walking backwards from where a sample landed, over every path that can have led there."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from analyzers.code.dependence import division_users
+from analyzers.code.graph import Exit
+from analyzers.code.instructions import Kind
+from analyzers.code.program import Place, Program
+from analyzers.skid.traffic import Traffic
+
+_UNLIKELY = 0.004
+"""Paths below this chance are dropped, which bounds the work where joins follow joins."""
+
+History = tuple[tuple[Place, Place], ...]
+"""Taken branches as (from, to), newest first."""
+
+
+class Route(NamedTuple):
+    """A culprit's call stack: itself, then `calls`, then the sample's without its first `dropped` frames."""
+
+    dropped: int = 1
+    calls: tuple[Place, ...] = ()
+
+
+class Stretch(NamedTuple):
+    """`length` instructions in a row, of which `last` ran `distance` instructions before the sample."""
+
+    last: Place
+    length: int
+    distance: int
+    chance: float
+    """That the sample came this way."""
+    route: Route
+    is_known: bool = True
+    """If not, the trail ends here, and `last` stands in for whatever ran before it or inside it."""
+
+
+class _Step(NamedTuple):
+    place: Place
+    weight: float
+    route: Route
+    is_known: bool = True
+    history: History = ()
+
+
+class Walker:
+    def __init__(self, program: Program, samples_at: Callable[[int], Mapping[int, int]]) -> None:
+        """`samples_at` gives a module's sample counts by address."""
+        self._program = program
+        self._stacks_are_whole = program.profile.info.call_graph in ("dwarf", "lbr")
+        self._traffic = cache(lambda module, graph: Traffic(graph, samples_at(module)))
+        self._within = cache(self._steps_within)
+        self._returns = cache(self._returns_to)
+        self._division_users = cache(division_users)
+
+    def walk(
+        self, landing: Place, caller: Place | None, history: History, reach: int, *, fuses: bool
+    ) -> list[Stretch]:
+        """With `fuses`, an x86 comparison and its branch count as one instruction, as they retire as one."""
+        found = [Stretch(landing, 1, 0, 1.0, Route())]
+        pending = [(landing, 0, 1.0, Route(), history)]
+        while pending:
+            place, distance, chance, route, history = pending.pop()
+            steps = self._by_history(place, route, history) or self._by_graph(place, route, caller)
+            total = sum(step.weight for step in steps)
+            likeliest = max(steps, key=lambda step: step.weight)
+            for step in steps:
+                step_chance = chance * step.weight / total
+                if step_chance < _UNLIKELY and step is not likeliest:
+                    continue
+                is_fused = fuses and _is_fused(step.place)
+                length = 1 if is_fused or not step.is_known else _run_length(step, reach - distance)
+                found.append(
+                    Stretch(step.place, length, distance + 1, step_chance, step.route, step.is_known)
+                )
+                reached = distance if is_fused else distance + length
+                if step.is_known and reached < reach:
+                    first = _at(step.place, step.place.position - length + 1)
+                    pending.append((first, reached, step_chance, step.route, step.history))
+        return found
+
+    def awaited_divisions(self, stretches: Sequence[Stretch]) -> list[Stretch]:
+        """A division may retire before its result is out, and then the time shows on the result's user."""
+        return [
+            each._replace(last=_at(each.last, division), length=1, distance=each.distance + back)
+            for each in stretches
+            for user, division in self._division_users(each.last.graph).items()
+            if 0 <= (back := each.last.position - user) < each.length
+        ]
+
+    def _by_history(self, place: Place, route: Route, history: History) -> list[_Step]:
+        """A branch stack gives the one true path, for as long as it agrees with the code."""
+        if not history:
+            return []
+        source, target = history[0]
+        if target == place:
+            if source.instruction.kind & Kind.RETURN:
+                route = route._replace(calls=(_at(place, max(place.position - 1, 0)), *route.calls))
+            elif source.instruction.kind & Kind.CALL:
+                route = Route(route.dropped + (not route.calls), route.calls[1:])
+            return [_Step(source, 1.0, route, history=history[1:])]
+        image = self._program.image(place.module)
+        ran = target.instruction.address, place.instruction.address
+        if image and target.graph is place.graph and image.straight_run(*ran):
+            return [_Step(_at(place, place.position - 1), 1.0, route, history=history)]
+        return []
+
+    def _by_graph(self, place: Place, route: Route, caller: Place | None) -> list[_Step]:
+        steps = []
+        for earlier, weight in self._within(place):
+            if earlier.instruction.kind & Kind.CALL:
+                inside = route._replace(calls=(earlier, *route.calls))
+                steps += [
+                    _Step(last, weight * share, inside)
+                    if last
+                    else _Step(earlier, weight * share, route, False)
+                    for last, share in self._returns(earlier)
+                ]
+            else:
+                steps.append(_Step(earlier, weight, route))
+        if place.position == place.graph.entry:
+            steps += self._callers(place, route, caller)
+        return steps or [_Step(place, 1.0, route, False)]
+
+    def _steps_within(self, place: Place) -> list[tuple[Place, float]]:
+        graph = place.graph
+        number = graph.block_of[place.position]
+        if place.position > graph.blocks[number].start:
+            return [(_at(place, place.position - 1), 1.0)]
+        sources = graph.predecessors[number]
+        if not sources and place.position != graph.entry:
+            sources = [source for source, block in enumerate(graph.blocks) if block.exit == Exit.UNKNOWN]
+        traffic = self._traffic(place.module, graph)
+        return [
+            (_at(place, graph.blocks[source].stop - 1), traffic.of_edge(source, number)) for source in sources
+        ]
+
+    def _returns_to(self, call: Place) -> list[tuple[Place | None, float]]:
+        """The callee's ways out and their shares. None is a way that leads out of sight."""
+        callee = self._program.place_at(call.module, call.instruction.target)
+        if callee is None:
+            return [(None, 1.0)]
+        traffic = self._traffic(callee.module, callee.graph)
+        ways = [
+            (_at(callee, block.stop - 1) if block.exit == Exit.RETURN else None, traffic.of_block(number))
+            for number, block in enumerate(callee.graph.blocks)
+            if block.exit not in (Exit.NONE, Exit.STOP)
+        ]
+        total = sum(weight for _, weight in ways)
+        return [(way, weight / total) for way, weight in ways]
+
+    def _callers(self, entry: Place, route: Route, caller: Place | None) -> list[_Step]:
+        weight = self._traffic(entry.module, entry.graph).floor
+        if route.calls:
+            return [_Step(route.calls[0], weight, route._replace(calls=route.calls[1:]))]
+        if caller is not None and route.dropped == 1 and caller.instruction.kind & Kind.CALL:
+            # At a function's entry, frame pointers skip its caller; and no stack shows a tail call.
+            between = self._program.place_at(caller.module, caller.instruction.target)
+            is_direct = between is not None and between.graph is entry.graph
+            if not is_direct and (sites := _sites(between, entry)):
+                return [_Step(site, weight / len(sites), route) for site in sites]
+            if is_direct or self._stacks_are_whole:
+                return [_Step(caller, weight, Route(2))]
+        return [_Step(entry, weight, route, False)]
+
+
+def _at(place: Place, position: int) -> Place:
+    return Place(place.module, place.graph, position)
+
+
+def _sites(function: Place | None, entry: Place) -> Sequence[Place]:
+    if function is None or function.module != entry.module:
+        return []
+    return [_at(function, index) for index in function.graph.branches_to.get(entry.instruction.address, ())]
+
+
+def _is_fused(place: Place) -> bool:
+    graph, position = place.graph, place.position
+    return (
+        place.instruction.mnemonic.startswith("j")
+        and bool(place.instruction.kind & Kind.CONDITIONAL)
+        and position > graph.blocks[graph.block_of[position]].start
+        and graph.instructions[position - 1].mnemonic in ("cmp", "test")
+    )
+
+
+def _run_length(step: _Step, most: int) -> int:
+    """How many instructions up to the step's ran in a row for certain."""
+    graph, last = step.place.graph, step.place.position
+    earliest = max(graph.blocks[graph.block_of[last]].start, last - most + 1)
+    if step.history and (target := step.history[0][1]).graph is graph and target.position <= last:
+        earliest = max(earliest, target.position)
+    first = last
+    while first > earliest and not graph.instructions[first - 1].kind & Kind.CALL:
+        first -= 1
+    return last - first + 1

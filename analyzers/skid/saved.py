@@ -1,0 +1,37 @@
+"""The calibrations that `pmuscope calibrate` has saved. `collect` imports this, so it stays light.
+
+A calibration is plain JSON: {"cpu": NAME, "events": {EVENT: {"samples": N, "distances": [SHARE, ...]}}},
+where `distances[d]` is the share of samples that landed `d` instructions after their cause.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+Calibration = dict[str, Any]
+
+
+def calibration_path(cpu: str) -> Path:
+    """One file for each CPU model, since machines of several kinds may share a home directory."""
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    model = re.sub(r"[^a-z0-9]+", "-", cpu.lower()).strip("-")[:100] or "unknown"
+    return Path(data, "pmuscope", "calibration", f"{model}.json")
+
+
+def saved_calibration(cpu: str) -> Calibration | None:
+    """For a `Machine.cpu`. A damaged file counts as none, and reports then say that defaults were used."""
+    try:
+        calibration = json.loads(calibration_path(cpu).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return calibration if cpu and isinstance(calibration, dict) else None
+
+
+def save_calibration(calibration: Calibration) -> Path:
+    path = calibration_path(calibration["cpu"])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps(calibration) + "\n")
+    return draft.replace(path)

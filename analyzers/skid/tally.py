@@ -1,0 +1,61 @@
+"""Shares by function and by address, as they landed and as they are blamed."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyzers.code.program import Program
+from analyzers.skid.attribution import Attribution
+from collector.profile.model import NO_ADDRESS, Function
+
+CONFIDENT = 0.75
+"""A candidate with a smaller share of a landing cannot be told apart from the others."""
+
+
+@dataclass
+class Figures:
+    """For one instruction and one event. Shares are of all the event's sampled weight."""
+
+    samples: int = 0
+    landed: float = 0.0
+    blamed: float = 0.0
+    doubtful: float = 0.0
+    """The part of `blamed` that was split with other candidates, or whose trail ended here."""
+
+    @property
+    def is_blamed(self) -> bool:
+        """Enough to show as a tenth of a percent."""
+        return self.blamed >= 0.0005
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.doubtful > self.blamed / 2
+
+
+Tally = dict[Function, dict[int, Figures]]
+"""By ELF address or, for a location that has none, by offset."""
+
+
+def tally(program: Program, attribution: Attribution) -> Tally:
+    profile = program.profile
+    found: Tally = defaultdict(lambda: defaultdict(Figures))
+    shares = attribution.weight / (attribution.weight.sum() or 1)
+    counts = np.bincount(attribution.landing, profile.samples.count[attribution.rows], len(shares))
+    location = attribution.location
+    columns = (location, profile.locations.function[location], shares, counts.astype(np.int64))
+    for landing, (at, function, share, count) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
+        address = program.address(at)
+        key = int(profile.locations.offset[at]) if address == NO_ADDRESS else address
+        figures = found[profile.functions[function]][key]
+        figures.samples += count
+        figures.landed += share
+        if landing not in attribution.blames:
+            figures.blamed += share
+        for culprit, _, part, is_known in attribution.blames.get(landing, ()):
+            figures = found[Function(program.symbol(culprit).name, culprit.module)][
+                culprit.instruction.address
+            ]
+            figures.blamed += share * part
+            figures.doubtful += share * part * (part < CONFIDENT or not is_known)
+    return found

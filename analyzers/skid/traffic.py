@@ -1,0 +1,39 @@
+"""How much each path into a join is used, as far as samples and the graph's shape can tell."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from analyzers.code.graph import Graph
+from analyzers.code.instructions import Kind
+
+_LOOP_TRIPS = 64
+"""A loop that is hot enough to be sampled comes round far more often than it is entered."""
+_NOISE = 0.002
+"""Of a function's samples. Differences between blocks that are smaller than this mean nothing."""
+
+
+class Traffic:
+    """Relative execution counts for one function."""
+
+    def __init__(self, graph: Graph, samples_at: Mapping[int, int]) -> None:
+        self._graph = graph
+        self._samples: Sequence[int] = [samples_at.get(it.address, 0) for it in graph.instructions]
+        self.floor = 1 + _NOISE * sum(self._samples)
+        """What a block gets that offers no evidence."""
+        self.of_block = cache(self._of_block)
+
+    def _of_block(self, number: int) -> float:
+        """Samples after a cheap instruction tell how often it ran; those after a stall tell only how long."""
+        block, code = self._graph.blocks[number], self._graph.instructions
+        telling = [
+            self._samples[index + 1]
+            for index in range(block.start, block.stop - 1)
+            if not code[index].kind & (Kind.MEMORY | Kind.LONG_LATENCY | Kind.CALL)
+        ]
+        return self.floor + sum(telling) / max(len(telling), 1)
+
+    def of_edge(self, source: int, target: int) -> float:
+        ways = max(len(self._graph.blocks[source].successors), 1)
+        # Which edges of a jump table close a loop depends on the order of the search alone.
+        closes_loop = ways <= 2 and (source, target) in self._graph.back_edges
+        return self.of_block(source) / ways * (_LOOP_TRIPS if closes_loop else 1)
