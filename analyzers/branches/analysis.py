@@ -1,0 +1,126 @@
+"""One profile's branches: their accuracy over time, the tests that they pass, and the program's phases."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyzers.branches.counts import Counts, Observed
+from analyzers.branches.phases import Phase, find_phases
+from analyzers.branches.rules import FEWEST_EXECUTIONS, SIGMAS, Mask, Settings, flag, run_tests
+from analyzers.branches.series import (
+    FEWEST_SLICES,
+    Series,
+    exact_series,
+    sampled_series,
+    sum_by_slice,
+    whole_program,
+)
+from analyzers.branches.sources import observe
+from analyzers.branches.statistics import Statistics, measure
+from analyzers.intervals import Floats
+from collector.profile import PmuscopeError
+from collector.profile.model import Integers, Profile
+from collector.profile.rows import sum_by
+
+_SLICE = 1_000_000
+_SLICES_WANTED = 16
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The arrays have one value for each of `observed.sites`."""
+
+    observed: Observed
+    settings: Settings
+    slice: int | None
+    """Branches in each slice of a trace."""
+    executions: Integers
+    taken: Integers
+    mispredicted: Integers
+    miss_rate: Floats
+    miss_error: Floats
+    """The standard error that sampling gives `miss_rate`."""
+    series: Series
+    statistics: Statistics
+    judged: Mask
+    """There is enough data to test it."""
+    tests: dict[str, Mask]
+    flagged: Mask
+    accuracy: float | None
+    """Of the whole program, as are the next two."""
+    program: Series
+    phases: list[Phase]
+
+    @property
+    def profile(self) -> Profile:
+        return self.observed.profile
+
+
+def analyze(profile: Profile, settings: Settings, event: str | None = None) -> Analysis:
+    observed = observe(profile, event)
+    if observed is None:
+        raise PmuscopeError(
+            "the profile has no branch data; collect it with --trace-branches (any machine), -b (branch "
+            "stacks), or -e branches,branch-misses"
+        )
+    return analyze_observed(observed, settings)
+
+
+def analyze_observed(observed: Observed, settings: Settings) -> Analysis:
+    counts, size = observed.counts, len(observed.sites)
+    executions, taken, mispredicted = (
+        sum_by(counts.branch, column, size)
+        for column in (counts.executions, counts.taken, counts.mispredicted)
+    )
+    if observed.progress is None:
+        counts, length = _in_slices(counts, settings.slice)
+        series = exact_series(counts, size, settings.min_executions)
+        program = exact_series(whole_program(counts), 1, 0)
+        statistics = measure(series, series.accuracy)
+        taken_std = measure(series, series.taken / series.executions).std
+        # What runs in one slice only, such as start-up code, says nothing about behaviour over time.
+        recurs = np.bincount(counts.branch, minlength=size) > 1
+        judged = (statistics.slices > 1) | (recurs & (executions >= FEWEST_EXECUTIONS))
+    else:
+        length = None
+        series = sampled_series(counts, size, observed.progress)
+        program = sampled_series(whole_program(counts), 1, observed.progress)
+        statistics = measure(series, series.accuracy)
+        taken_std = np.zeros(size)
+        judged = (statistics.slices >= FEWEST_SLICES) & observed.has_predictions
+    miss_rate = np.minimum(mispredicted / np.maximum(executions, 1), 1)
+    miss_error = np.sqrt(series.dispersion / np.maximum(executions, 1))
+    accuracy = max(1 - int(mispredicted.sum()) / int(executions.sum()), 0.0)
+    tests = run_tests(settings, statistics, taken_std, miss_rate - SIGMAS * miss_error, accuracy)
+    tests = {name: passed & judged for name, passed in tests.items()}
+    return Analysis(
+        observed,
+        settings,
+        length,
+        executions,
+        taken,
+        mispredicted,
+        miss_rate,
+        miss_error,
+        series,
+        statistics,
+        judged,
+        tests,
+        flag(settings.rule, tests),
+        accuracy if observed.has_predictions else None,
+        program,
+        find_phases(program) if observed.has_predictions else [],
+    )
+
+
+def _in_slices(counts: Counts, wanted: int | None) -> tuple[Counts, int]:
+    """Joins a trace's slices to come as near the wanted length as they can, and says how near."""
+    sizes = np.bincount(counts.moment, counts.executions)
+    recorded = max(round(float(np.median(sizes[:-1] if len(sizes) > 1 else sizes))), 1)
+    if wanted is None:
+        wanted = min(_SLICE, int(sizes.sum()) // _SLICES_WANTED)
+    joined = max(round(wanted / recorded), 1)
+    last = (len(sizes) - 1) // joined
+    if last and sizes[last * joined :].sum() < joined * recorded / 2:
+        last -= 1  # a stub at the end joins the slice before it
+    return sum_by_slice(counts, np.minimum(counts.moment // joined, last)), joined * recorded

@@ -1,0 +1,50 @@
+"""What every source gives the analyzer: how often each branch ran and was mispredicted, and when."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from collector.profile.model import Integers, Locations, Profile
+
+Source = Literal["trace", "branch-stack", "samples"]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Columns of one length. A trace has one row for each branch and slice. A sampled source has one for each
+    branch and sample, because the samples are what is independent."""
+
+    moment: Integers
+    """The slice or the sample. They are numbered in time order."""
+    branch: Integers
+    executions: Integers
+    taken: Integers
+    mispredicted: Integers
+
+
+@dataclass(frozen=True)
+class Observed:
+    profile: Profile
+    source: Source
+    counts: Counts
+    sites: Locations
+    """What `counts.branch` indexes. Their functions are the profile's."""
+    conditional: NDArray[np.bool_]
+    """For each site: it is known to be a conditional branch."""
+    both_ways: NDArray[np.bool_]
+    """For each site: its taken and not-taken executions were both counted, so its taken rate is known."""
+    notes: list[str]
+    """What the figures mean, and what they leave out."""
+    progress: NDArray[np.float64] | None = None
+    """For each sample, the part of the recording's time that had passed. None for a trace."""
+    has_predictions: bool = True
+    totals: dict[str, int] = field(default_factory=dict)
+    """Of the branch stacks' entries."""
+
+
+def progress_of(time: Integers) -> NDArray[np.float64]:
+    """From 0 to just under 1."""
+    elapsed = time - time.min()
+    return np.asarray(elapsed / (elapsed.max() * (1 + 1e-9) + 1), np.float64)

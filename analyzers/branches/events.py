@@ -1,0 +1,75 @@
+"""Counts from samples of `branches` and `branch-misses`, each moved back to its branch."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from analyzers.branches.counts import Counts, Observed, progress_of
+from analyzers.code.instructions import Kind
+from analyzers.code.program import Program
+from collector.profile import PmuscopeError
+from collector.profile.info import EventInfo
+from collector.profile.merge import select_samples
+from collector.profile.model import Profile
+
+# As the whole name, or between a PMU's slashes, with any modifiers.
+_NAME = r"(\w+/)?({})([/:,].*)?"
+_BRANCHES = re.compile(
+    _NAME.format(r"branches|branch-instructions|br_inst_retired[.:]all_branches|br_retired"), re.IGNORECASE
+)
+_MISSES = re.compile(
+    _NAME.format(r"branch-misses|br_misp_retired[.:]all_branches|br_mis_pred(_retired)?"), re.IGNORECASE
+)
+
+
+def _events(events: list[EventInfo], pattern: re.Pattern[str]) -> list[int]:
+    """One for each kind of core. The same event in two groups, or with other modifiers, would count twice."""
+    by_pmu: dict[str | None, int] = {}
+    for index, event in enumerate(events):
+        if match := pattern.fullmatch(event.name):
+            by_pmu.setdefault(match[1], index)
+    return list(by_pmu.values())
+
+
+def from_sampled_events(profile: Profile) -> Observed | None:
+    from analyzers.skid.correct import correct_skid
+
+    events = profile.info.events
+    branches, misses = _events(events, _BRANCHES), _events(events, _MISSES)
+    if not (branches and misses and np.isin(profile.samples.event, branches).any()):
+        return None
+    if len({_levels(events[index].name) for index in branches + misses}) > 1:
+        raise PmuscopeError(
+            f"{events[branches[0]].name} and {events[misses[0]].name} cover different privilege levels, so "
+            "their ratio means nothing; collect both with the same modifiers"
+        )
+    wanted = select_samples(profile, np.isin(profile.samples.event, branches + misses))
+    profile = correct_skid(replace(wanted, info=replace(wanted.info, warnings=[])))
+    samples = profile.samples
+    running = np.array([event.running or 1.0 for event in events])
+    weight = np.rint(samples.weight / running[samples.event]).astype(np.int64)
+    is_miss = np.isin(samples.event, misses)
+    locations, branch = np.unique(samples.location, return_inverse=True)
+    program = Program(profile)
+    places = map(program.locate, locations.tolist())
+    return Observed(
+        profile,
+        "samples",
+        Counts(np.arange(len(samples)), branch, weight * ~is_miss, np.zeros_like(weight), weight * is_miss),
+        profile.locations.take(locations),
+        conditional=np.array([bool(place and place.instruction.kind & Kind.CONDITIONAL) for place in places]),
+        both_ways=np.zeros(len(locations), np.bool_),
+        notes=[
+            "Counts are estimates from samples, each moved to the branch that most likely caused it. "
+            "These events do not say which way a branch went.",
+            *profile.info.warnings,
+        ],
+        progress=progress_of(samples.time),
+        has_predictions=bool(is_miss.any()),
+    )
+
+
+def _levels(name: str) -> frozenset[str]:
+    modifiers = re.search(r"[:/]([ukhpPGHIDSWe]*)$", name)
+    return frozenset(modifiers[1] if modifiers else "") & frozenset("uk") or frozenset("uk")

@@ -1,0 +1,197 @@
+"""An analysis as rows and sentences, for the terminal and the page alike."""
+
+import contextlib
+import math
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from analyzers.branches.analysis import Analysis
+from analyzers.branches.comparison import Truth
+from analyzers.branches.series import Series
+from collector.binaries.finder import find_binary
+from collector.binaries.lines import source_lines
+from collector.profile import PmuscopeError
+from collector.profile.model import NO_ADDRESS, Integers, Profile
+
+# Where a branch and its predicated form cost the same, if a misprediction takes 30 cycles and
+# predication adds 2.
+_BREAK_EVEN = 2 / 30
+FIGURES = ("executions", "missed", "taken", "mean", "std", "pam")
+_ADVICE = {
+    "convert": "often mispredicted throughout this run: on such input a conditional move should win",
+    "keep": "well predicted throughout this run: on such input the branch should win",
+    "depends": "either may win, by phase or by input: time both forms on real inputs before converting",
+}
+
+
+@dataclass
+class Branch:
+    """None stands for what the data does not show."""
+
+    function: str
+    binary: str
+    address: str
+    is_file_offset: bool
+    file: str | None
+    line: int | None
+    executions: int
+    taken: int | None
+    mispredicted: int | None
+    taken_rate: float | None
+    mean: float | None
+    std: float | None
+    pam: float | None
+    tests: list[str]
+    input_dependent: bool
+    verdict: str
+    if_conversion: str | None
+    """convert, keep or depends."""
+    truly_input_dependent: bool | None = None
+    """This and the next two need several profiles."""
+    lowest_miss_rate: float | None = None
+    highest_miss_rate: float | None = None
+
+
+def ranking(analysis: Analysis, truth: Truth | None = None) -> Integers:
+    """The truly input-dependent, then those that could be judged; in each, the most mispredicted first."""
+    keys = [-analysis.executions, -analysis.mispredicted, ~analysis.judged]
+    return np.lexsort([*keys, ~truth.dependent] if truth else keys)
+
+
+def describe(analysis: Analysis, branches: Integers, truth: Truth | None = None) -> list[Branch]:
+    rows = [_describe(analysis, branch) for branch in branches.tolist()]
+    for row, branch in zip(rows, branches.tolist(), strict=True):
+        if truth and truth.compared[branch]:
+            row.truly_input_dependent = bool(truth.dependent[branch])
+            row.lowest_miss_rate = round(float(truth.lowest[branch]), 6)
+            row.highest_miss_rate = round(float(truth.highest[branch]), 6)
+            if row.if_conversion and row.lowest_miss_rate < _BREAK_EVEN < row.highest_miss_rate:
+                row.if_conversion = "depends"
+    sites = analysis.observed.sites.take(branches)
+    _add_lines(analysis.profile, rows, sites.function.tolist(), sites.address.tolist())
+    return rows
+
+
+def over_time(series: Series, branch: int, points: int) -> list[float]:
+    """Accuracy in at most so many equal parts of the run; NaN where the branch does not count."""
+    rows, slices = series.rows_of(branch), int(series.slices[branch])
+    points = min(points, slices)
+    part = series.number[rows] * points // slices
+    executions, missed = (
+        np.bincount(part, c[rows], points) for c in (series.executions, series.mispredicted)
+    )
+    return [max(1 - m / e, 0.0) if e else math.nan for e, m in zip(executions, missed, strict=True)]
+
+
+def plot_floor(values: list[float]) -> float:
+    """A round accuracy under all the values, low enough that a ripple does not fill the plot."""
+    return min(math.floor(10 * float(np.nanmin(values))) / 10, 0.8)
+
+
+def figures(row: Branch) -> list[str]:
+    """The cells under FIGURES."""
+    counts = ("-" if count is None else f"{count:,}" for count in (row.executions, row.mispredicted))
+    shares = (
+        "-" if share is None else f"{share:.1%}" for share in (row.taken_rate, row.mean, row.std, row.pam)
+    )
+    return [*counts, *shares]
+
+
+def place(row: Branch) -> str:
+    where = f"{os.path.basename(row.file)}:{row.line}" if row.file else os.path.basename(row.binary)
+    return f"{row.function}  {where}  {'file offset ' if row.is_file_offset else ''}{row.address}"
+
+
+def advice_legend(rows: list[Branch]) -> list[str]:
+    given = {row.if_conversion for row in rows}
+    return [f"{advice}: {meaning}" for advice, meaning in _ADVICE.items() if advice in given]
+
+
+def summary(analysis: Analysis) -> str:
+    executions = f"{analysis.executions.sum():,}"
+    counted = {
+        "trace": f"{executions} conditional branches traced, in slices of {analysis.slice or 0:,}",
+        "branch-stack": f"{executions} branches seen in branch stacks",
+        "samples": f"About {executions} branches, from samples",
+    }[analysis.observed.source]
+    return counted + ("." if analysis.accuracy is None else f"; {analysis.accuracy:.1%} predicted.")
+
+
+def phase_summary(analysis: Analysis) -> str:
+    if len(analysis.phases) > 1:
+        return f"The whole program has {len(analysis.phases)} phases."
+    if analysis.phases:
+        return "The whole program has no phases: no clear shift in its accuracy lasts."
+    if analysis.observed.source == "trace":
+        return "The run is too short to show how the whole program's accuracy changes."
+    return "There are too few samples to show how the whole program's accuracy changes."
+
+
+def verdict_summary(analysis: Analysis) -> str:
+    judged, thin = int(analysis.judged.sum()), int((~analysis.judged).sum())
+    if not judged:
+        return f"No branch can be judged: {_thin_verdict(analysis)}."
+    rest = f" {thin:,} more are not judged: {_thin_verdict(analysis)}." if thin else ""
+    flagged = f"{analysis.flagged.sum():,} of {judged:,} branches"
+    return f"Likely input-dependent by the {analysis.settings.rule} rule: {flagged}.{rest}"
+
+
+def _thin_verdict(analysis: Analysis) -> str:
+    if not analysis.observed.has_predictions:
+        return "no prediction data"
+    return "too few executions" if analysis.observed.source == "trace" else "too few samples"
+
+
+def _describe(analysis: Analysis, branch: int) -> Branch:
+    observed, statistics = analysis.observed, analysis.statistics
+    function = analysis.profile.functions[observed.sites.function[branch]]
+    address, offset = int(observed.sites.address[branch]), int(observed.sites.offset[branch])
+    executions, taken = int(analysis.executions[branch]), int(analysis.taken[branch])
+    judged, flagged = bool(analysis.judged[branch]), bool(analysis.flagged[branch])
+    mean, std, pam = (
+        round(float(values[branch]), 6) if judged and statistics.slices[branch] else None
+        for values in (statistics.mean, statistics.std, statistics.pam)
+    )
+    return Branch(
+        function=function.name,
+        binary=analysis.profile.modules[function.module].name,
+        address=hex((offset if address == NO_ADDRESS else address) % 2**64),
+        is_file_offset=address == NO_ADDRESS,
+        file=None,
+        line=None,
+        executions=executions,
+        taken=None if observed.source == "samples" else taken,
+        mispredicted=int(analysis.mispredicted[branch]) if observed.has_predictions else None,
+        taken_rate=round(taken / executions, 6) if observed.both_ways[branch] else None,
+        mean=mean,
+        std=std,
+        pam=pam,
+        tests=[name for name, passed in analysis.tests.items() if passed[branch]],
+        input_dependent=flagged,
+        verdict="input-dependent" if flagged else "stable" if judged else _thin_verdict(analysis),
+        if_conversion=_advice(analysis, branch) if judged and observed.conditional[branch] else None,
+    )
+
+
+def _advice(analysis: Analysis, branch: int) -> str:
+    """Firm only where the break-even point is out of reach of the branch's swings, and of sampling noise."""
+    rate, swing = float(analysis.miss_rate[branch]), 2 * float(analysis.statistics.std[branch])
+    margin = max(swing, _BREAK_EVEN / 2 if analysis.flagged[branch] else 0, 2 * analysis.miss_error[branch])
+    return "depends" if abs(rate - _BREAK_EVEN) < margin else "convert" if rate > _BREAK_EVEN else "keep"
+
+
+def _add_lines(profile: Profile, rows: list[Branch], functions: list[int], addresses: list[int]) -> None:
+    by_module = defaultdict(list)
+    for row, function, address in zip(rows, functions, addresses, strict=True):
+        if address != NO_ADDRESS:
+            by_module[profile.functions[function].module].append((row, address))
+    for module, wanted in by_module.items():
+        with contextlib.suppress(PmuscopeError):
+            binary = find_binary(profile.modules[module], profile.binary_search)
+            found = source_lines(binary, (address for _, address in wanted))
+            for (row, _), frames in zip(wanted, found, strict=True):
+                if frames and frames[0].line:
+                    row.file, row.line = frames[0].file, frames[0].line

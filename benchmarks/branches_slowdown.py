@@ -1,0 +1,52 @@
+"""How much slower a program runs under `collect --trace-branches`, from start to written profile."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.branches_inputs import COMPRESSORS, FULL_SIZE, write_inputs
+from collector.profile.manifest import read_manifest
+from collector.tracing.tool import valgrind_command
+
+TARGET = 8
+
+
+def seconds(command: list[str | Path]) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="small inputs")
+    parser.add_argument(
+        "--all-inputs", action="store_true", help="all six inputs, not only source and binary"
+    )
+    parser.add_argument("--predictor", default="gshare")
+    options = parser.parse_args()
+    valgrind_command()  # compiles the tracer, once and for all
+    print(f"{'':22} native    traced command      all of collect   (target {TARGET}x)")
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = write_inputs(Path(folder), 100_000 if options.quick else FULL_SIZE)
+        profile = Path(folder, "trace.pmu")
+        collect = ["collect", "-q", "--trace-branches", "--predictor", options.predictor, "-o", profile, "--"]
+        for name, command in COMPRESSORS.items():
+            for data in inputs if options.all_inputs else inputs[:2]:
+                native = min(seconds([*command, data]) for _ in range(2))
+                whole = seconds([sys.executable, "-m", "pmuscope", *collect, *command, data])
+                info = read_manifest(profile)
+                traced = (info.end - info.start) / 1e9
+                shutil.rmtree(profile)
+                print(
+                    f"{name:6}{data.name:16} {native:4.2f} s   {traced:6.2f} s {traced / native:5.1f}x"
+                    f"     {whole:6.2f} s {whole / native:5.1f}x"
+                )
+
+
+if __name__ == "__main__":
+    main()

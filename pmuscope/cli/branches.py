@@ -1,0 +1,210 @@
+"""`pmuscope branches`."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from analyzers.branches import findings
+from analyzers.branches.analysis import Analysis, analyze
+from analyzers.branches.comparison import Score, Truth, find_truth
+from analyzers.branches.rules import Settings
+from collector.errors import PmuscopeError
+from collector.profile.model import Integers
+from pmuscope.cli.options import event_option, format_option, limit_option, row_limit
+from pmuscope.cli.output import percent, print_csv, print_json, print_table, printable, say
+from pmuscope.cli.sources import Sources, source_options
+
+_BARS = "▁▂▃▄▅▆▇█"
+_BRANCH_POINTS, _PROGRAM_POINTS = 16, 64
+
+
+class _Points(click.FloatRange):
+    """A percentage, with or without its sign, as a share."""
+
+    name = "percent"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        points = super().convert(click.FLOAT(str(value).removesuffix("%"), param, ctx), param, ctx)
+        if math.isnan(points):
+            self.fail("it is not a number", param, ctx)
+        return points / 100
+
+
+@click.command("branches", context_settings={"show_default": True})
+@click.argument("profiles", metavar="PROFILE...", nargs=-1, required=True)
+@click.option(
+    "--rule",
+    type=click.Choice(["extended", "paper"]),
+    default=Settings.rule,
+    help="paper: PAM and (STD or MEAN). extended: MISS, or PAM and (STD or TAKEN).",
+)
+@click.option(
+    "--slice",
+    type=click.IntRange(1, 1 << 50),
+    metavar="BRANCHES",
+    help="The length of a trace's slices.  [default: 1000000; less in a short run, more in a long one]",
+)
+@click.option(
+    "--min-executions",
+    type=click.IntRange(0, 1 << 50),
+    default=Settings.min_executions,
+    metavar="N",
+    help="A traced branch counts in a slice above N executions.",
+)
+@click.option(
+    "--std", type=_Points(0, 100), default=100 * Settings.std, help="STD passes above this deviation."
+)
+@click.option(
+    "--mean",
+    type=_Points(0, 100),
+    help="MEAN or MISS passes below this accuracy.  [default: the program's own for MEAN, 95 for MISS]",
+)
+@click.option(
+    "--pam",
+    type=_Points(0, 50),
+    default=100 * Settings.pam,
+    help="PAM passes between this share of slices and 100 less it.",
+)
+@click.option(
+    "--taken-std",
+    type=_Points(0, 100),
+    default=100 * Settings.taken_std,
+    help="TAKEN passes above this deviation of the taken rate.",
+)
+@event_option
+@limit_option
+@format_option
+@source_options
+def command(
+    profiles: tuple[str, ...],
+    event: str | None,
+    limit: int | None,
+    output_format: str,
+    sources: Sources,
+    **thresholds: Any,
+) -> None:
+    """Find branch phases, and the branches whose prediction depends on the input.
+
+    One profile gives a forecast (2D-profiling). Further profiles of the same build, on other inputs, give the
+    truth, and how much of it the first one foretold. Thresholds are in percent.
+
+    \b
+    Example:
+      pmuscope collect --trace-branches -o text.pmu -- gzip -k book.txt
+      pmuscope branches text.pmu
+      pmuscope branches text.pmu image.pmu
+    """
+
+    def study(path: str) -> Analysis:
+        profile = sources.open(path)
+        try:
+            return analyze(profile, Settings(**thresholds), event)
+        except PmuscopeError as error:
+            raise PmuscopeError(f"{path}: {error}") from error
+
+    analysis = study(profiles[0])
+    truth = find_truth(analysis, map(study, profiles[1:])) if profiles[1:] else None
+    branches = findings.ranking(analysis, truth)
+    if output_format == "text" and limit is None and (worth := analysis.judged[branches]).any():
+        branches = branches[worth | (truth.dependent[branches] if truth else False)]
+    branches = branches[: row_limit(limit, output_format)]
+    if output_format == "text":
+        _print_text(analysis, branches, truth)
+    elif output_format == "json":
+        print_json(_document(analysis, branches, truth))
+    else:
+        for note in analysis.observed.notes:
+            say(note)
+        print_csv(_rows(analysis, branches, truth))
+
+
+def _rows(analysis: Analysis, branches: Integers, truth: Truth | None) -> list[dict[str, Any]]:
+    return [vars(row) for row in findings.describe(analysis, branches, truth)]
+
+
+def _document(analysis: Analysis, branches: Integers, truth: Truth | None) -> dict[str, Any]:
+    score = truth.score(analysis.flagged) if truth else None
+    return {
+        "source": analysis.observed.source,
+        "rule": analysis.settings.rule,
+        "slice": analysis.slice,
+        "accuracy": analysis.accuracy,
+        "phases": [phase._asdict() for phase in analysis.phases] or None,
+        "branch_stack": analysis.observed.totals or None,
+        "comparison": score and {**score._asdict(), "cov": score.cov, "acc": score.acc},
+        "notes": analysis.observed.notes,
+        "branches": _rows(analysis, branches, truth),
+    }
+
+
+def _sparkline(values: Sequence[float], low: float, high: float) -> str:
+    levels = (None if math.isnan(v) else int((v - low) / (high - low) * len(_BARS)) for v in values)
+    return "".join("·" if level is None else _BARS[min(max(level, 0), len(_BARS) - 1)] for level in levels)
+
+
+def _paragraph(text: str) -> None:
+    print(textwrap.fill(printable(text), 110))
+
+
+def _print_text(analysis: Analysis, branches: Integers, truth: Truth | None) -> None:
+    _paragraph(" ".join([findings.summary(analysis), *analysis.observed.notes]))
+    print(f"\n{findings.phase_summary(analysis)}")
+    if analysis.phases:
+        values = findings.over_time(analysis.program, 0, _PROGRAM_POINTS)
+        low = findings.plot_floor(values)
+        print(f"  {_sparkline(values, low, 1)}  accuracy, {low:.0%} to 100%")
+    if len(analysis.phases) > 1:
+        rows = ([f"{p.start:.0%}", f"{p.end:.0%}", percent(p.accuracy)] for p in analysis.phases)
+        print_table(["from", "to", "accuracy"], rows, left=0)
+    print(f"\n{findings.verdict_summary(analysis)}")
+    _print_branches(analysis, branches, truth)
+    if truth:
+        print()
+        _paragraph(_score_summary(truth.score(analysis.flagged)))
+
+
+def _print_branches(analysis: Analysis, branches: Integers, truth: Truth | None) -> None:
+    rows = findings.describe(analysis, branches, truth)
+    headers = [*findings.FIGURES, "accuracy 50-100%", "tests", "forecast"]
+    headers += [*(["across inputs"] if truth else []), "if-convert", "branch"]
+    lines = [
+        [
+            *findings.figures(row),
+            ""
+            if row.mean is None
+            else _sparkline(findings.over_time(analysis.series, i, _BRANCH_POINTS), 0.5, 1),
+            ",".join(row.tests),
+            row.verdict,
+            *([_across_inputs(row)] if truth else []),
+            row.if_conversion or "-",
+            findings.place(row),
+        ]
+        for row, i in zip(rows, branches.tolist(), strict=True)
+    ]
+    print_table(headers, lines, left=len(headers) - len(findings.FIGURES))
+    if hidden := len(analysis.executions) - len(rows):
+        print(f"  and {hidden:,} more; --limit 0 shows all")
+    if legend := findings.advice_legend(rows):
+        print("", *legend, sep="\n  ")
+
+
+def _across_inputs(row: findings.Branch) -> str:
+    if row.truly_input_dependent is None:
+        return "-"
+    span = f"{percent(row.lowest_miss_rate)} to {percent(row.highest_miss_rate)} missed"
+    return f"{'differs' if row.truly_input_dependent else 'alike'}: {span}"
+
+
+def _score_summary(score: Score) -> str:
+    if not score.compared:
+        return (
+            "No branch has enough data in both the first profile and another to be compared; use longer runs."
+        )
+    return (
+        f"Truly input-dependent: {score.actual:,} of the {score.compared:,} branches that could be compared. "
+        f"The first profile alone flags {score.flagged:,} of those compared, {score.found:,} rightly: "
+        f"COV {percent(score.cov)}, ACC {percent(score.acc)}."
+    )
