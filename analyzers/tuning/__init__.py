@@ -1,0 +1,1 @@
+"""Predicting which loop optimizations suit a C program, and checking the prediction."""

@@ -1,0 +1,68 @@
+"""Runs one command to its end or its time limit, and leaves nothing of it behind."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+MAX_OUTPUT_BYTES = 1 << 30
+_CHECK_SECONDS = 0.5
+
+Command = Sequence[str | os.PathLike[str]]
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    status: int | None
+    """Negative after a signal; None when the command was stopped at a limit."""
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def ending(self) -> str:
+        if self.status is None:
+            return f"was stopped after {self.seconds:.3g} s"
+        if self.status < 0:
+            return f"crashed ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
+
+    @property
+    def message(self) -> str:
+        return (self.stderr or self.stdout).decode(errors="backslashreplace").strip()
+
+
+def run(command: Command, limit: float) -> Outcome:
+    # Files, since a pipe would make the command wait for us.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
+        )
+        try:
+            ended = _wait(process.pid, started + limit, [stdout.fileno(), stderr.fileno()])
+            seconds = time.perf_counter() - started
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        if not ended:
+            return Outcome(seconds, None, b"", b"")
+        stdout.seek(0)
+        stderr.seek(0)
+        return Outcome(seconds, process.returncode, stdout.read(), stderr.read())
+
+
+def _wait(pid: int, deadline: float, outputs: list[int]) -> bool:
+    """Popen.wait polls when given a time-out, which would blur the time by milliseconds."""
+    with open(os.pidfd_open(pid), "rb", buffering=0) as handle:
+        while (left := deadline - time.perf_counter()) > 0:
+            if select.select([handle], [], [], min(left, _CHECK_SECONDS))[0]:
+                return True
+            if sum(os.fstat(output).st_size for output in outputs) > MAX_OUTPUT_BYTES:
+                return False
+    return False
