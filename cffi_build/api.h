@@ -80,6 +80,7 @@ struct pm_tally {
 
 struct pm_losses {
     uint64_t lost, throttles;
+    uint64_t filtered_weight;
 };
 
 struct pm_cgroup {
@@ -114,6 +115,7 @@ struct pm_stream {
     int32_t event; /* -1 for a stream whose samples are not wanted */
     enum pm_role role;
     bool sample_id_all, inherit, build_id, keep_raw;
+    bool filter_user, filter_kernel; /* such samples are weighed, and then dropped */
 };
 
 enum pm_following { PM_IGNORED, PM_FOLLOWED_FROM_EXEC, PM_FOLLOWED };

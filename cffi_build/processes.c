@@ -178,7 +178,7 @@ void pm_on_exit(struct pm_processes *all, int32_t tid, uint64_t time) {
     struct pm_thread *thread = *link_to(all, tid);
     if (!thread) return;
     thread->exited = true;
-    thread->updated_at = time;
+    thread->updated_at = all->last_exit_at = time;
 }
 
 static bool has_no_file(const char *path) {

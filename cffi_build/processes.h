@@ -45,7 +45,7 @@ struct pm_thread {
 struct pm_processes {
     struct pm_thread *buckets[PM_THREAD_BUCKETS];
     struct pm_space *kernel;
-    uint64_t last_version;
+    uint64_t last_version, last_exit_at;
     size_t thread_count, sweep_at;
     bool followed_only;
 };

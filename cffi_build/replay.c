@@ -2,6 +2,8 @@
 #include "thinning.h"
 #include "timeline.h"
 
+#define LAST_SWITCH_NS 10000000
+
 struct counter {
     uint64_t value, enabled, running, losses_seen;
 };
@@ -9,6 +11,11 @@ struct counter {
 static void emit(struct pm_timeline *timeline, const struct pm_place *place, int32_t event, uint64_t weight) {
     const struct pm_stream *stream = place->stream;
     if (event < 0) return;
+    bool in_user = (place->decoded->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+    if (in_user ? stream->filter_user : stream->filter_kernel) {
+        pm_builder_losses(&timeline->builder, event)->filtered_weight += weight;
+        return;
+    }
     if (stream->thin_to_period || stream->thin_to_rate) {
         struct pm_thinner *thinner = pm_map_at(&timeline->thinners, event, place->decoded->cpu, sizeof *thinner);
         weight = pm_thin(thinner, stream, weight, place->decoded->time, &timeline->random);
@@ -24,6 +31,8 @@ static void replay_readings(struct pm_timeline *timeline, const struct pm_place 
     const struct pm_decoded *sample = place->decoded;
     const struct pm_readings *readings = &sample->readings;
     bool is_tally = place->stream->role == PM_TALLY;
+    /* A task that was reaped before its last switch has no ID any more. */
+    bool is_ours = place->thread || (is_tally && sample->tid == -1 && sample->time - timeline->processes.last_exit_at < LAST_SWITCH_NS);
     for (size_t i = 0; i < (readings->id_word ? readings->count : readings->count > 0); i++) {
         const uint8_t *entry = readings->entries + i * readings->stride * 8;
         uint64_t id = readings->id_word ? pm_word(entry, readings->id_word) : own_id;
@@ -35,7 +44,7 @@ static void replay_readings(struct pm_timeline *timeline, const struct pm_place 
         struct counter *counter = pm_map_at(&timeline->counters, id, reader, sizeof *counter), before = *counter;
         *counter = (struct counter){pm_word(entry, 0), readings->enabled, readings->running, timeline->losses_seen};
         uint64_t delta = rise(counter->value, before.value), running = rise(counter->running, before.running);
-        if (!place->thread || event < 0 || !delta) continue;
+        if (!is_ours || event < 0 || !delta) continue;
         if (is_tally) {
             double scale = running ? (double)rise(counter->enabled, before.enabled) / running : 1;
             pm_builder_add_tally(&timeline->builder, event, sample->cgroup, delta * scale);
@@ -52,11 +61,13 @@ static bool replay_sample(struct pm_timeline *timeline, const struct pm_stream *
     if (!pm_decode_sample(stream, record, &sample)) return false;
     struct pm_processes *all = &timeline->processes;
     struct pm_thread *thread = pm_thread_for(all, sample.pid, sample.tid, sample.time);
-    /* The same span as the inherited counter that gives the total: from exec to exit. */
-    if (thread && all->followed_only && (thread->exited || thread->process->following != PM_FOLLOWED)) thread = NULL;
+    bool has_readings = stream->sample_type & PERF_SAMPLE_READ;
+    /* Samples span what the total does: an inherited counter stops at the exit, a tally at the last switch. */
+    if (thread && all->followed_only && (thread->process->following != PM_FOLLOWED || (thread->exited && !has_readings)))
+        thread = NULL;
     struct pm_place place = {stream, &sample, thread, all->kernel};
     timeline->builder.batch.tally_records += stream->role == PM_TALLY;
-    if (stream->sample_type & PERF_SAMPLE_READ) replay_readings(timeline, &place, pm_record_id(stream, record));
+    if (has_readings) replay_readings(timeline, &place, pm_record_id(stream, record));
     else if (thread) emit(timeline, &place, stream->event, sample.period);
     return true;
 }

@@ -1,6 +1,7 @@
 """Tells the kinds of PROFILE apart, and reads each."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from collector.errors import PmuscopeError
@@ -19,4 +20,5 @@ def load_profile(
 
     if not Path(path).exists():
         raise PmuscopeError(f"{path} does not exist; make a profile with `pmuscope collect -- COMMAND`")
-    return read_profile(Path(path))
+    search = (*([symfs] if symfs else []), Path(path, "_binaries"))
+    return replace(read_profile(Path(path)), binary_search=search)

@@ -7,6 +7,7 @@ from types import GenericAlias
 from typing import Any, TypeVar, get_origin
 
 from collector.errors import PmuscopeError
+from collector.profile.files import publish
 from collector.profile.info import EventInfo, Machine, RecordingInfo
 
 FORMAT_VERSION = 1
@@ -14,8 +15,9 @@ MANIFEST = "_manifest.json"
 Record = TypeVar("Record", Machine, EventInfo, RecordingInfo)
 
 
-def encode_manifest(info: RecordingInfo) -> bytes:
-    return json.dumps({"format": "pmuscope", "version": FORMAT_VERSION, **asdict(info)}, indent=1).encode()
+def write_manifest(profile: Path, info: RecordingInfo, mode: int = 0o600) -> None:
+    text = json.dumps({"format": "pmuscope", "version": FORMAT_VERSION, **asdict(info)}, indent=1)
+    publish(profile / MANIFEST, mode, lambda file: file.write(text.encode()))
 
 
 def _record(kind: type[Record], values: dict[str, Any]) -> Record:

@@ -11,6 +11,7 @@ import enum
 import os
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, NewType, Self
 
 import numpy as np
@@ -160,6 +161,8 @@ class Profile:
     modules: list[Module]
     tables: dict[str, Table] = field(default_factory=dict)
     """What only some sources give; docs/format.md lists the tables."""
+    binary_search: tuple[Path, ...] = ()
+    """Where else to look for the binaries. Not stored."""
 
     @cached_property
     def location_module(self) -> Integers:

@@ -1,15 +1,15 @@
 """NumPy columns to and from one Parquet part."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from collector.profile.files import publish
 from collector.profile.model import Integers
 
 
@@ -70,17 +70,6 @@ def _from_arrow(array: Any) -> Column:
         bits = np.unpackbits(np.frombuffer(array.buffers()[1], np.uint8), bitorder="little")
         return bits[array.offset : array.offset + len(array)].view(np.bool_)
     return _view(array)
-
-
-def publish(path: Path, mode: int, write: Callable[[BinaryIO], object]) -> None:
-    """Make `path` appear whole or not at all. DuckDB's globs and Spark both pass over the draft's name."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            write(file)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_part(path: Path, columns: Mapping[str, Column], mode: int) -> None:

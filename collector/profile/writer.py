@@ -6,10 +6,10 @@ import numpy as np
 
 from collector.profile.identity import Ids, location_ids, stack_ids
 from collector.profile.info import RecordingInfo
-from collector.profile.manifest import MANIFEST, encode_manifest
+from collector.profile.manifest import write_manifest
 from collector.profile.merge import relink
 from collector.profile.model import Integers, Profile
-from collector.profile.parquet import Column, Labels, Lists, publish, write_part
+from collector.profile.parquet import Column, Labels, Lists, write_part
 
 # Past this many, IDs are forgotten to keep memory flat. A row may then be stored again, which is harmless.
 REMEMBERED_IDS = 1 << 20
@@ -43,7 +43,7 @@ class ProfileWriter:
         self._locations, self._stacks = _WrittenIds(), _WrittenIds()
 
     def write_info(self, info: RecordingInfo) -> None:
-        publish(self.path / MANIFEST, self._file_mode, lambda file: file.write(encode_manifest(info)))
+        write_manifest(self.path, info, self._file_mode)
 
     def append(self, part: Profile) -> None:
         if len(part.samples) or part.tables:

@@ -1,0 +1,120 @@
+"""The ways to group samples, and the fields that name each group."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from collector.profile import PmuscopeError
+from collector.profile.identity import stack_ids
+from collector.profile.merge import intern
+from collector.profile.model import NO_ADDRESS, Integers, ModuleKind, Profile, Stacks
+from collector.profile.rows import distinct_rows
+
+Labels = dict[str, Any]
+Warn = Callable[[str], None]
+Grouping = tuple[Integers, Callable[[int], Labels]]
+"""A key for each of the indices given, equal within a group; and the labels at a position among them."""
+
+
+class Dimension(NamedTuple):
+    column: str
+    """The samples' column whose indices `group` takes."""
+    fields: tuple[str, ...]
+    group: Callable[[Profile, Integers, Warn], Grouping]
+
+
+def _keys(values: Iterable[Hashable]) -> Integers:
+    return intern(values, {})
+
+
+def _by_function(profile: Profile, locations: Integers, warn: Warn) -> Grouping:
+    """Two builds at one path are one binary here: a reader could not tell their rows apart."""
+    functions = profile.locations.function[locations]
+    binaries = [module.name for module in profile.modules]
+
+    def labels(position: int) -> Labels:
+        function = profile.functions[functions[position]]
+        return {"function": function.name, "binary": binaries[function.module]}
+
+    return _keys((f.name, binaries[f.module]) for f in profile.functions)[functions], labels
+
+
+def _by_binary(profile: Profile, locations: Integers, warn: Warn) -> Grouping:
+    modules = profile.location_module[locations]
+    keys = _keys(module.path for module in profile.modules)[modules]
+    return keys, lambda position: {"binary": profile.modules[modules[position]].name}
+
+
+def _by_instruction(profile: Profile, locations: Integers, warn: Warn) -> Grouping:
+    _, function_labels = _by_function(profile, locations, warn)
+    at = profile.locations.take(locations)
+
+    def labels(position: int) -> Labels:
+        is_offset = at.address[position] == NO_ADDRESS
+        address = int((at.offset if is_offset else at.address)[position]) % 2**64
+        return {**function_labels(position), "address": f"{address:#x}", "is_file_offset": bool(is_offset)}
+
+    return distinct_rows([at.function, at.offset])[1], labels
+
+
+def _by_line(profile: Profile, locations: Integers, warn: Warn) -> Grouping:
+    from collector.binaries.finder import find_binary
+    from collector.binaries.lines import source_lines
+
+    function_keys, function_labels = _by_function(profile, locations, warn)
+    addresses, modules = profile.locations.address[locations], profile.location_module[locations]
+    lines: list[tuple[str | None, int | None]] = [(None, None)] * len(locations)
+    for index, module in enumerate(profile.modules):
+        positions = np.flatnonzero((modules == index) & (addresses != NO_ADDRESS))
+        if module.kind != ModuleKind.ELF or not len(positions) or module.path == b"[vdso]":
+            continue
+        try:
+            found = source_lines(find_binary(module, profile.binary_search), addresses[positions].tolist())
+        except PmuscopeError as error:
+            warn(str(error))
+            continue
+        for position, frames in zip(positions.tolist(), found, strict=True):
+            lines[position] = (frames[0].file, frames[0].line) if frames else (None, None)
+
+    def labels(position: int) -> Labels:
+        return {**function_labels(position), "file": lines[position][0], "line": lines[position][1]}
+
+    return _keys(zip(function_keys.tolist(), lines, strict=True)), labels
+
+
+def _by_stack(profile: Profile, indices: Integers, warn: Warn) -> Grouping:
+    names = [function.name for function in profile.functions]
+    stacks = profile.stacks.take(indices)
+    stacks = Stacks(stacks.starts, profile.locations.function[stacks.frames])
+    keys = stack_ids(stacks, np.array([hash(name) for name in names], np.int64))
+    return keys, lambda position: {"stack": [names[function] for function in stacks[position][::-1].tolist()]}
+
+
+def _by_task(*fields: str) -> Dimension:
+    def group(profile: Profile, indices: Integers, warn: Warn) -> Grouping:
+        values = [tuple(getattr(profile.tasks[index], name) for name in fields) for index in indices.tolist()]
+        return _keys(values), lambda position: dict(zip(fields, values[position], strict=True))
+
+    return Dimension("task", fields, group)
+
+
+DIMENSIONS = {
+    "function": Dimension("location", ("function", "binary"), _by_function),
+    "line": Dimension("location", ("function", "binary", "file", "line"), _by_line),
+    "instruction": Dimension(
+        "location", ("function", "binary", "address", "is_file_offset"), _by_instruction
+    ),
+    "binary": Dimension("location", ("binary",), _by_binary),
+    "process": _by_task("process", "pid"),
+    "thread": _by_task("thread", "tid", "process", "pid"),
+    "cgroup": _by_task("cgroup"),
+    "stack": Dimension("stack", ("stack",), _by_stack),
+}
+
+
+def parse_dimensions(text: str) -> list[str]:
+    names = list(dict.fromkeys(name.strip().lower() for name in text.split(",")))
+    if unknown := [name for name in names if name not in DIMENSIONS]:
+        raise PmuscopeError(f"cannot group by '{unknown[0]}'; choose from {', '.join(DIMENSIONS)}")
+    return names

@@ -1,0 +1,128 @@
+"""Where the events went: shares with their intervals, by function or by anything else."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from analyzers.dimensions import DIMENSIONS, Labels
+from analyzers.intervals import Floats, share_intervals, squared_weights
+from collector.profile.info import EventInfo
+from collector.profile.model import Integers, Profile
+from collector.profile.rows import distinct_rows, sum_by
+
+
+class Sums(NamedTuple):
+    """Each array has a row for each event, and a column for each group of samples."""
+
+    samples: Integers
+    value: Integers
+    squares: Floats
+    labels: Callable[[int], Labels]
+
+
+class Row(NamedTuple):
+    group: int
+    """Its column in the sums."""
+    labels: Labels
+    samples: int
+    value: int
+    share: float
+    low: float
+    high: float
+
+
+@dataclass
+class Ranking:
+    index: int
+    event: EventInfo
+    samples: int
+    coverage: float
+    """The part of the counted total that the sampled weight accounts for."""
+    groups: int
+    """How many rows there are without a limit."""
+    rows: list[Row]
+
+
+def sum_samples(profile: Profile, by: Sequence[str], warn: Callable[[str], None] = lambda _: None) -> Sums:
+    """Sums once over the samples; all else is done for each distinct location, stack or task."""
+    samples, events = profile.samples, len(profile.info.events)
+    dimensions = [DIMENSIONS[name] for name in by]
+    columns = {dimension.column: getattr(samples, dimension.column) for dimension in dimensions}
+    if len(columns) == 1:
+        ((name, key),) = columns.items()
+        used = np.flatnonzero(np.bincount(key))
+        indices = {name: used}
+    else:
+        firsts, key = distinct_rows(list(columns.values()))
+        used = np.arange(len(firsts))
+        indices = {name: column[firsts] for name, column in columns.items()}
+    grouped = [dimension.group(profile, indices[dimension.column], warn) for dimension in dimensions]
+    firsts, group_of_used = distinct_rows([keys for keys, _ in grouped])
+    group_of_key = np.zeros(int(used.max(initial=0)) + 1, np.int64)
+    group_of_key[used] = group_of_used
+    cell, cells = group_of_key[key] * events + samples.event, len(firsts) * events
+
+    def by_event(flat: Any) -> Any:
+        return flat.reshape(len(firsts), events).T
+
+    return Sums(
+        by_event(sum_by(cell, samples.count, cells)),
+        by_event(sum_by(cell, samples.weight, cells)),
+        by_event(np.bincount(cell, squared_weights(samples.weight, samples.count), cells)),
+        lambda group: {
+            name: value for _, label in grouped for name, value in label(int(firsts[group])).items()
+        },
+    )
+
+
+def rank(sums: Sums, events: Sequence[EventInfo], index: int, limit: int | None = None) -> Ranking:
+    event, value = events[index], sums.value[index]
+    share, low, high = share_intervals(value.astype(np.float64), sums.squares[index])
+    if event.periods == "exact":
+        low = high = share
+    order = np.argsort(-value, kind="stable")
+    order = order[(sums.samples[index][order] > 0) | (value[order] > 0)]
+    shown = order[:limit]
+    figures = zip(
+        *(column[shown].tolist() for column in (sums.samples[index], value, share, low, high)), strict=True
+    )
+    rows = [
+        Row(group, sums.labels(group), *rest) for group, rest in zip(shown.tolist(), figures, strict=True)
+    ]
+    coverage = min(int(value.sum()) / event.total, 1.0) if event.total else float(bool(event.running))
+    return Ranking(index, event, int(sums.samples[index].sum()), coverage, len(order), rows)
+
+
+def hotspots(
+    profile: Profile, by: Sequence[str] = ("function",), event: str | None = None, limit: int | None = None
+) -> list[Ranking]:
+    sums = sum_samples(profile, by)
+    return [rank(sums, profile.info.events, index, limit) for index in profile.find_events(event)]
+
+
+@dataclass
+class RunningSums:
+    """Sums by function over a recording's parts, in memory that does not grow with its length."""
+
+    events: int
+    _groups: dict[tuple[Any, ...], int] = field(default_factory=dict)
+    _figures: Floats = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._figures = np.zeros((3, self.events, 0))
+
+    def add(self, part: Profile) -> None:
+        sums = sum_samples(part, ["function"])
+        keys = (tuple(sums.labels(group).items()) for group in range(sums.value.shape[1]))
+        groups = [self._groups.setdefault(key, len(self._groups)) for key in keys]
+        self._figures = np.pad(
+            self._figures, [(0, 0), (0, 0), (0, len(self._groups) - self._figures.shape[2])]
+        )
+        self._figures[:, :, groups] += np.array([sums.samples, sums.value, sums.squares])
+
+    def sums(self) -> Sums:
+        keys = list(self._groups)
+        samples, value = self._figures[:2].astype(np.int64)
+        return Sums(samples, value, self._figures[2], lambda group: dict(keys[group]))

@@ -1,0 +1,52 @@
+"""Ratios such as IPC for one row of a report, from the samples of several events."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from analyzers.hotspots import Sums
+from analyzers.intervals import Z_95
+from collector.profile.info import EventInfo
+
+FEWEST_SAMPLES = 5
+"""Of each of a ratio's events, in that row."""
+
+Derive = Callable[[Mapping[str, float]], Sequence[tuple[str, float, str, Sequence[str]]]]
+"""From counts by event name to (name, value, unit, inputs)."""
+
+
+class Ratio(NamedTuple):
+    name: str
+    unit: str
+    value: float
+    low: float
+    high: float
+
+
+class Ratios:
+    def __init__(self, sums: Sums, events: Sequence[EventInfo], derive: Derive) -> None:
+        self._sums, self._events, self._derive = sums, events, derive
+        self._exist = bool(derive({event.name: 1.0 for event in events}))
+        # Scaling to the counted totals cancels the events' different losses and multiplexing.
+        sampled = sums.value.sum(axis=1).tolist()
+        self._scales = [event.total / max(weight, 1) for event, weight in zip(events, sampled, strict=True)]
+
+    def of(self, group: int) -> list[Ratio]:
+        """The bounds carry each event's sampling error through the formula."""
+        counts, errors = {}, {}
+        for index, event in enumerate(self._events if self._exist else ()):
+            if self._sums.samples[index, group] >= FEWEST_SAMPLES:
+                counts[event.name] = float(self._sums.value[index, group]) * self._scales[index]
+                errors[event.name] = math.sqrt(self._sums.squares[index, group]) * self._scales[index]
+        if len(counts) < 2:
+            return []
+        nudged = [
+            {metric[0]: metric[1] for metric in self._derive({**counts, name: count + errors[name] / 100})}
+            for name, count in counts.items()
+        ]
+        ratios = []
+        for name, value, unit, _ in self._derive(counts):
+            error = 100 * math.hypot(*(metrics.get(name, value) - value for metrics in nudged))
+            factor = math.exp(min(Z_95 * error / value, 10)) if value > 0 else 1.0
+            ratios.append(Ratio(name, unit, value, value / factor, value * factor))
+        return ratios

@@ -1,0 +1,81 @@
+"""Cgroups by path and by ID. An ID is the directory's inode number, and is never used again."""
+
+import contextlib
+import functools
+import os
+import re
+from pathlib import Path
+
+from collector.errors import PmuscopeError
+
+MOST_REMEMBERED = 65536
+
+
+@functools.cache
+def cgroup_root() -> Path | None:
+    """Where the hierarchy with the perf_event controller is mounted: a v1 tree that claims it, else v2."""
+    unified = None
+    for line in Path("/proc/self/mounts").read_bytes().splitlines():
+        _, escaped, kind, options, *_ = line.split(b" ")
+        path = Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped)))
+        if kind == b"cgroup" and b"perf_event" in options.split(b","):
+            return path
+        if kind == b"cgroup2":
+            unified = unified or path
+    return unified
+
+
+def cgroup_directory(name: str) -> Path:
+    """`name` is a path from the hierarchy's root, or the directory itself."""
+    root = cgroup_root()
+    if root is None:
+        raise PmuscopeError("no cgroup hierarchy is mounted; mount cgroup2 at /sys/fs/cgroup")
+    directory = Path(name) if Path(name).is_relative_to(root) else root / name.lstrip("/")
+    if not (directory / "cgroup.procs").exists():
+        raise PmuscopeError(f"there is no cgroup '{name}' under {root}; `systemd-cgls` lists them")
+    return directory
+
+
+def scan_cgroups() -> dict[int, bytes]:
+    """Every cgroup that exists now."""
+    root = os.fsencode(cgroup_root() or "")
+    found = {}
+    for directory, _, _ in os.walk(root):
+        with contextlib.suppress(OSError):
+            found[os.stat(directory).st_ino] = directory[len(root) :] or b"/"
+    return found
+
+
+class CgroupPaths:
+    def __init__(self) -> None:
+        self._paths: dict[int, bytes] = {0: b""}
+        self._may_scan = True
+
+    def learn(self, cgroup_id: int, path: bytes) -> None:
+        if len(self._paths) >= MOST_REMEMBERED:
+            self._paths = {0: b""}
+        self._paths[cgroup_id] = path
+
+    def allow_scan(self) -> None:
+        """One walk of the tree serves all the IDs of a batch."""
+        self._may_scan = True
+
+    def path(self, cgroup_id: int, pid: int = 0) -> bytes:
+        """Empty for a cgroup that is gone, or outside our namespace. Asking a member is the cheap way."""
+        if cgroup_id not in self._paths:
+            for member in (str(pid), "self"):
+                self._learn_from(member)
+        if cgroup_id not in self._paths and self._may_scan:
+            self._may_scan = False
+            self._paths.update(scan_cgroups())
+        if cgroup_id not in self._paths:
+            self.learn(cgroup_id, b"")
+        return self._paths[cgroup_id]
+
+    def _learn_from(self, member: str) -> None:
+        with contextlib.suppress(OSError):
+            for line in Path("/proc", member, "cgroup").read_bytes().splitlines():
+                _, controllers, path = line.split(b":", 2)
+                if not controllers or b"perf_event" in controllers:
+                    self.learn(os.stat(os.fsencode(cgroup_root() or "") + path).st_ino, path)
+                    return

@@ -1,0 +1,77 @@
+"""Making room for a new profile. An earlier one is kept as `.old`, and nothing else is ever replaced."""
+
+import fcntl
+import os
+import shutil
+from pathlib import Path
+from typing import Self
+
+from collector.errors import PmuscopeError
+from collector.profile.info import RecordingInfo
+from collector.profile.manifest import MANIFEST, write_manifest
+
+
+def _is_profile(path: Path) -> bool:
+    return (path / MANIFEST).exists()
+
+
+def _is_empty(path: Path) -> bool:
+    return not any(path.iterdir()) if path.is_dir() else path.is_file() and not path.stat().st_size
+
+
+def _lock(directory: Path) -> int:
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        os.close(descriptor)
+        raise PmuscopeError(
+            f"another pmuscope is recording to {directory}; choose another path with -o"
+        ) from error
+    return descriptor
+
+
+class Destination:
+    """Checks all that it can at once, but moves nothing until `claim`, when the command is known to run."""
+
+    def __init__(self, path: Path, info: RecordingInfo) -> None:
+        self.path = path.resolve()
+        self._old = self.path.with_name(f"{self.path.name or 'root'}.old")
+        self._draft = self._old.with_name(f".pmuscope-{os.urandom(6).hex()}")
+        try:
+            self._check()
+            self._draft.mkdir(0o700)
+            write_manifest(self._draft, info)
+            self._lock = _lock(self._draft)
+        except OSError as error:
+            shutil.rmtree(self._draft, ignore_errors=True)
+            raise PmuscopeError(
+                f"cannot write {path}: {error.strerror}; choose another path with -o"
+            ) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._lock)
+        shutil.rmtree(self._draft, ignore_errors=True)
+
+    def _check(self) -> None:
+        if _is_profile(self.path):
+            os.close(_lock(self.path))
+            if os.path.lexists(self._old) and (self._old.is_symlink() or not _is_profile(self._old)):
+                raise PmuscopeError(
+                    f"{self._old} is in the way and is not a profile; move it, or use another -o"
+                )
+        elif self.path.exists() and (not _is_empty(self.path) or self.path == Path.cwd()):
+            raise PmuscopeError(f"{self.path} exists and is not a profile; choose a new path with -o")
+
+    def claim(self) -> None:
+        self._check()
+        if _is_profile(self.path):
+            if self._old.exists():
+                shutil.rmtree(self._old)
+            self.path.rename(self._old)
+        elif self.path.is_file():
+            self.path.unlink()
+        self._draft.rename(self.path)

@@ -1,0 +1,17 @@
+"""Files that appear whole or not at all."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+
+def publish(path: Path, mode: int, write: Callable[[BinaryIO], object]) -> None:
+    """Make `path` appear whole or not at all. DuckDB's globs and Spark both pass over the draft's name."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            write(file)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

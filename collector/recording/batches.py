@@ -1,0 +1,134 @@
+"""From a native batch to a `Profile` with names. Live recordings and perf.data both come through here."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from collector._native import ffi
+from collector.binaries.mapped import MappedFile
+from collector.binaries.symbolizer import Symbolizer
+from collector.profile.info import RecordingInfo
+from collector.profile.merge import intern
+from collector.profile.model import (
+    Function,
+    Locations,
+    Module,
+    Profile,
+    Samples,
+    Stacks,
+    Table,
+    Task,
+    as_text,
+)
+from collector.recording.timeline import entries
+
+_TABLES = {
+    "branches": ("branches", "pm_branch"),
+    "details": ("details", "pm_detail"),
+    "raw": ("raws", "pm_raw"),
+}
+
+
+@functools.cache
+def _row_type(struct: str) -> np.dtype[Any]:
+    def column_type(ctype: Any) -> str:
+        if ctype.kind == "array":
+            return f"S{ctype.length}"
+        return (
+            "?" if ctype.cname == "_Bool" else f"{'u' if ctype.cname[0] == 'u' else 'i'}{ffi.sizeof(ctype)}"
+        )
+
+    ctype = ffi.typeof(f"struct {struct}")
+    return np.dtype(
+        {
+            "names": [name for name, _ in ctype.fields],
+            "formats": [column_type(field.type) for _, field in ctype.fields],
+            "offsets": [field.offset for _, field in ctype.fields],
+            "itemsize": ffi.sizeof(ctype),
+        }
+    )
+
+
+def _view(vector: Any, row_type: np.dtype[Any]) -> NDArray[Any]:
+    """Valid only while the batch lives."""
+    return np.frombuffer(ffi.buffer(vector.items, vector.count * row_type.itemsize), row_type)
+
+
+def _columns(vector: Any, struct: str) -> Table:
+    rows = _view(vector, _row_type(struct))
+    return {name: rows[name].copy() for name in rows.dtype.names or ()}
+
+
+def mapped_file(file: Any, time_shift: int | None) -> MappedFile:
+    """From a `struct pm_file`. Without a shift to Unix time, the moment of mapping is unknown."""
+    return MappedFile(
+        path=ffi.string(file.path),
+        is_kernel=file.is_kernel,
+        is_anonymous=file.is_anonymous,
+        pid=file.pid,
+        start=file.start,
+        end=file.end,
+        pgoff=file.pgoff,
+        device=file.device,
+        inode=file.inode,
+        generation=file.generation,
+        build_id=bytes(file.build_id)[: file.build_id_size].hex(),
+        mapped_at=file.mapped_at + time_shift if file.mapped_at and time_shift is not None else 0,
+    )
+
+
+def _name_locations(
+    batch: Any, files: list[MappedFile], symbolizer: Symbolizer
+) -> tuple[Locations, list[Function], list[Module]]:
+    raw = _columns(batch.locations, "pm_location")
+    locations = Locations(np.zeros(len(raw["file"]), np.int32), raw["offset"], np.zeros_like(raw["offset"]))
+    modules: dict[Module, int] = {}
+    functions: dict[Function, int] = {}
+    by_file = np.argsort(raw["file"], kind="stable")
+    ends = np.searchsorted(raw["file"][by_file], np.arange(len(files) + 1))
+    for index, file in enumerate(files):
+        rows = by_file[ends[index] : ends[index + 1]]
+        for resolved in symbolizer.resolve(file, locations.offset[rows]):
+            module = modules.setdefault(resolved.module, len(modules))
+            named = rows[resolved.rows]
+            function = intern((Function(name, module) for name in resolved.names), functions)
+            locations.function[named] = function[resolved.function]
+            locations.offset[named] = resolved.offset
+            locations.address[named] = resolved.address
+    return locations, list(functions), list(modules)
+
+
+def to_profile(
+    batch: Any,
+    info: RecordingInfo,
+    symbolizer: Symbolizer,
+    *,
+    time_shift: int | None = None,
+    cgroup_path: Callable[[int, int], bytes] = lambda cgroup_id, pid: b"",
+    complete_file: Callable[[MappedFile], MappedFile] = lambda file: file,
+) -> Profile:
+    """`time_shift` turns the records' clock into Unix time. `complete_file` may add what a header knows."""
+    files = [complete_file(mapped_file(file, time_shift)) for file in entries(batch.files, "pm_file")]
+    samples = _columns(batch.samples, "pm_sample")
+    samples["time"] += time_shift or 0
+    tasks = [
+        Task(pid, tid, as_text(process), as_text(thread), as_text(cgroup_path(cgroup, pid)))
+        for pid, tid, cgroup, process, thread in _view(batch.tasks, _row_type("pm_task")).tolist()
+    ]
+    word = np.dtype(np.int64)
+    starts = _view(batch.stack_starts, word).copy() if batch.stack_starts.count else np.zeros(1, word)
+    return Profile(
+        info,
+        Samples(**samples, count=np.broadcast_to(np.int64(1), batch.samples.count)),
+        tasks,
+        Stacks(starts, _view(batch.stack_frames, word).astype(np.int32)),
+        *_name_locations(batch, files, symbolizer),
+        tables={
+            name: _columns(getattr(batch, vector), struct)
+            for name, (vector, struct) in _TABLES.items()
+            if getattr(batch, vector).count
+        },
+    )

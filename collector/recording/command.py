@@ -1,0 +1,75 @@
+"""A command that is forked at once, but runs only when its events are open."""
+
+import contextlib
+import errno
+import os
+import resource
+import sys
+from collections.abc import Sequence
+from typing import Self
+
+from collector._native import ffi, lib
+from collector.errors import CommandError, PmuscopeError
+from collector.kernel.limits import INHERITED_DESCRIPTOR_LIMIT
+
+
+class HeldCommand:
+    def __init__(self, argv: Sequence[str]) -> None:
+        if not argv or any("\0" in word for word in argv):
+            raise PmuscopeError("a command is a list of one or more words, with no NUL in them")
+        self.argv = list(argv)
+        self.status: int | None = None
+        """As a shell gives it, once the command has ended."""
+        self.usage: resource.struct_rusage | None = None
+        environment = [name + b"=" + value for name, value in os.environb.items()]
+        words = [[ffi.new("char[]", os.fsencode(word)) for word in array] for array in (argv, environment)]
+        gate, self._gate = os.pipe()
+        self._report, report = os.pipe()
+        self.pid: int = lib.pm_fork_held(
+            [*words[0], ffi.NULL], [*words[1], ffi.NULL], gate, self._gate, report, INHERITED_DESCRIPTOR_LIMIT
+        )
+        os.close(gate)
+        os.close(report)
+        self._held = True
+        if self.pid < 0:
+            self._close_pipes()
+            raise PmuscopeError(f"cannot fork: {os.strerror(ffi.errno)}; check `ulimit -u` and free memory")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """A command that is still held never runs. One that runs is waited for, never abandoned."""
+        self._close_pipes()
+        self.wait()
+
+    def release(self) -> None:
+        """Returns once the command has replaced the child. Raises CommandError if it could not."""
+        os.write(self._gate, b"x")
+        failure = os.read(self._report, 4)
+        self._close_pipes()
+        if failure:
+            code = int.from_bytes(failure, sys.byteorder)
+            remedy = (
+                "check its name and PATH" if code == errno.ENOENT else "check that it is an executable file"
+            )
+            message = f"cannot run {self.argv[0]}: {os.strerror(code)}; {remedy}"
+            raise CommandError(message, 127 if code == errno.ENOENT else 126)
+
+    def send_signal(self, number: int) -> None:
+        if self.status is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(self.pid, number)
+
+    def wait(self) -> int:
+        if self.status is None:
+            _, raw, self.usage = os.wait4(self.pid, 0)
+            code = os.waitstatus_to_exitcode(raw)
+            self.status = code if code >= 0 else 128 - code
+        return self.status
+
+    def _close_pipes(self) -> None:
+        if self._held:
+            self._held = False
+            os.close(self._gate)
+            os.close(self._report)

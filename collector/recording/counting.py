@@ -1,0 +1,135 @@
+"""Counting without sampling."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from collector._native import lib
+from collector.events.model import Event, EventGroup, EventKind
+from collector.kernel.cpus import online_cpus
+from collector.kernel.descriptor import TIMES, Site, event_attr
+from collector.kernel.limits import reserve_descriptors
+from collector.kernel.probe import Variant, variants
+from collector.recording.meters import Count, Meter, Totals
+from collector.recording.opening import OpenEvents
+from collector.recording.targets import Target, idle_times
+
+
+def is_on_some_cores_only(event: Event) -> bool:
+    sets = [encoding.cpus for encoding in event.encodings]
+    return all(sets) and not online_cpus() <= frozenset().union(*filter(None, sets))
+
+
+def counted_levels(event: Event) -> tuple[bool, bool]:
+    """Whether user code is in, and whether the kernel is."""
+    return "user" not in event.exclude, "kernel" not in event.exclude
+
+
+class Counters:
+    """Events are numbered in the order of their groups. Clocks leave out idle time."""
+
+    def __init__(self, target: Target, groups: Sequence[EventGroup]) -> None:
+        self.events = [event for group in groups for event in group]
+        self.totals = Totals()
+        self._target = target
+        self._groups = groups
+        self._open = OpenEvents(target)
+        self._idle: dict[int, int] = {}
+        self._idle_at_last_read: dict[int, int] = {}
+        self._times_at_start = self._times = (0.0, 0.0)
+        self._is_on = False
+        sites = len(target.tids or target.cpus or online_cpus())
+        reserve_descriptors(sites * (1 + sum(len(event.encodings) for event in self.events)))
+        try:
+            if target.follows_tasks:
+                self._open.for_each_task(lambda tid: self._open_at(Site(tid=tid)))
+            else:
+                self._follow_cpus()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def enable(self) -> None:
+        self._times_at_start = self._times = self._target.cpu_times()
+        self._idle_at_last_read = self._read_idle()
+        self._is_on = True
+        self._open.enable()
+
+    def disable(self) -> None:
+        self._open.disable()
+        self.read()
+        self._is_on = False
+
+    def close(self) -> None:
+        self._open.close()
+
+    def read(self) -> list[Count]:
+        """The totals so far. A clock counts user and kernel time alike, whatever its modifiers."""
+        if self._is_on:
+            self.totals.update()
+            self._times = max(self._times, self._target.cpu_times(), key=sum)
+            idle = self._read_idle()
+            for cpu in idle.keys() & self._idle_at_last_read.keys():
+                self._idle[cpu] = self._idle.get(cpu, 0) + max(idle[cpu] - self._idle_at_last_read[cpu], 0)
+            self._idle_at_last_read = idle
+            if not self._target.follows_tasks:
+                self._follow_cpus()
+        return [sum(self.by_cpu(index).values(), Count()) for index in range(len(self.events))]
+
+    def by_cpu(self, index: int) -> dict[int, Count]:
+        """As of the last `read`. Idle time is known to 10 ms, so a CPU's clock may step back by that much."""
+        counts = {cpu: count for (event, cpu), count in self.totals.by_cpu.items() if event == index}
+        if self.events[index].kind != EventKind.CLOCK:
+            return counts
+        return {cpu: count - Count(min(self._idle.get(cpu, 0), count.value)) for cpu, count in counts.items()}
+
+    def level_share(self, event: Event) -> float:
+        """The part of a clock's count that its modifiers select, as far as the kernel's ticks tell."""
+        user, system = (now - start for now, start in zip(self._times, self._times_at_start, strict=True))
+        has_user, has_kernel = counted_levels(event)
+        if event.kind != EventKind.CLOCK or (has_user and has_kernel):
+            return 1.0
+        return (
+            (user * has_user + system * has_kernel) / (user + system)
+            if user + system > 0
+            else float(has_user)
+        )
+
+    def _read_idle(self) -> dict[int, int]:
+        return {} if self._target.follows_tasks or self._target.cgroup_fd is not None else idle_times()
+
+    def _follow_cpus(self) -> None:
+        self._open.follow_cpus(lambda cpu: self._open_at(self._target.site_on(cpu)), self.totals.retire)
+
+    def _open_at(self, site: Site) -> None:
+        first = 0
+        for group in self._groups:
+            partial = (
+                first + i for i, event in enumerate(group) if site.cpu < 0 and is_on_some_cores_only(event)
+            )
+            meter = Meter(site.cpu, frozenset(partial))
+            for variant in variants(group):
+                if site.cpu < 0:
+                    self._open_variant(group, variant, site, meter, first)
+                elif variant.serves(site.cpu):
+                    # The units of an uncore PMU count side by side, not in turns.
+                    self._open_variant(group, variant, site, Meter(site.cpu), first)
+            first += len(group)
+
+    def _open_variant(
+        self, group: EventGroup, variant: Variant, site: Site, meter: Meter, first: int
+    ) -> None:
+        leader = None
+        for position, encoding in variant.members:
+            attr = {**event_attr(group[position], encoding), "read_format": TIMES | lib.PERF_FORMAT_GROUP}
+            descriptor = self._open.open(group[position], attr, site, leader)
+            leader = leader or descriptor
+        assert leader
+        meter.add(leader, [first + position for position, _ in variant.members])
+        if not self.totals.meters or self.totals.meters[-1] is not meter:
+            self.totals.meters.append(meter)

@@ -1,0 +1,52 @@
+"""How to sample, and what that asks of each record."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from collector._native import lib
+from collector.kernel.descriptor import Attr
+from collector.recording.periods import DEFAULT_FREQUENCY
+
+BASE_SAMPLE_TYPE = (
+    lib.PERF_SAMPLE_IDENTIFIER | lib.PERF_SAMPLE_TID | lib.PERF_SAMPLE_TIME | lib.PERF_SAMPLE_CPU
+)
+"""Every event that writes to a ring has these, so that all records can be told apart and ordered."""
+
+
+@dataclass(frozen=True)
+class SamplingOptions:
+    frequency: float = DEFAULT_FREQUENCY
+    period: int | None = None
+    """Where set, it is used in place of the frequency. Both are means."""
+    fixed_period: bool = False
+    seed: int | None = None
+    call_graph: Literal["none", "fp", "dwarf"] = "none"
+    branch_stacks: bool = False
+    data_addresses: bool = False
+    count_by_cgroup: bool = False
+    """For whole CPUs: also tally each event by the cgroup that was running."""
+
+    def record_fields(self) -> Attr:
+        attr = {"sample_type": BASE_SAMPLE_TYPE | lib.PERF_SAMPLE_IP}
+        if self.call_graph != "none":
+            attr["sample_type"] |= lib.PERF_SAMPLE_CALLCHAIN
+        if self.branch_stacks:
+            attr["sample_type"] |= lib.PERF_SAMPLE_BRANCH_STACK
+            attr["branch_sample_type"] = lib.PERF_SAMPLE_BRANCH_ANY
+        if self.data_addresses:
+            attr["sample_type"] |= lib.PERF_SAMPLE_ADDR | lib.PERF_SAMPLE_WEIGHT | lib.PERF_SAMPLE_DATA_SRC
+        return attr
+
+    def trial_fields(self) -> Attr:
+        """For finding out whether an event can be sampled this way."""
+        return {**self.record_fields(), "period": 1 << 28}
+
+    @property
+    def record_bytes(self) -> int:
+        """A generous mean, for sizing rings."""
+        return 80 + 240 * (self.call_graph != "none") + 780 * self.branch_stacks
+
+    @property
+    def oversampling(self) -> int:
+        """How many records of a software event may be written for each that is kept."""
+        return 50 if self.record_bytes < 2000 else 3

@@ -1,0 +1,94 @@
+"""One ring for each CPU, and the native thread that drains them and changes the periods."""
+
+import errno
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from collector._native import ffi, lib
+from collector.errors import PmuscopeError
+from collector.kernel.descriptor import Descriptor, Site, dummy_attr
+from collector.kernel.limits import PAGE_SIZE, ring_pages
+from collector.kernel.refusals import explain
+from collector.recording.options import BASE_SAMPLE_TYPE
+from collector.recording.timeline import Timeline
+
+_USUAL_RING = 1 << 20
+_LARGEST_RING = 16 << 20
+_ALL_RINGS = 64 << 20
+# The pump wakes at half full, and may then wait this long for a CPU.
+_SECONDS_OF_SLACK = 0.25
+_MEMLOCK_REMEDY = "raise `ulimit -l` or kernel.perf_event_mlock_kb"
+
+
+class Rings:
+    """Each ring hangs on a dummy event of its own, so it outlives the tasks and events that write to it."""
+
+    def __init__(
+        self, timeline: Timeline, cpus: Sequence[int], *, bytes_per_second: float, mean_dwell: int, seed: int
+    ) -> None:
+        self.notices: list[str] = []
+        self.pump: Any = None
+        self._timeline = timeline
+        self._holders: dict[int, Descriptor] = {}
+        needed = max(int(2 * bytes_per_second * _SECONDS_OF_SLACK), _USUAL_RING)
+        wanted = min(needed, _LARGEST_RING, max(_ALL_RINGS // len(cpus), _USUAL_RING // 8))
+        self._pages = ring_pages(wanted, len(cpus))
+        try:
+            while not self._start(cpus, mean_dwell, seed):
+                self._pages //= 2
+                if not self._pages:
+                    raise PmuscopeError(f"no locked memory is left for the rings; {_MEMLOCK_REMEDY}")
+        except BaseException:
+            self.close()
+            raise
+        if self._pages * PAGE_SIZE * 2 < wanted:
+            self.notices.append(
+                f"the locked-memory limit shrank each CPU's ring to {self._pages * PAGE_SIZE // 1024} KiB; "
+                f"if samples are lost, {_MEMLOCK_REMEDY}"
+            )
+
+    def _start(self, cpus: Sequence[int], mean_dwell: int, seed: int) -> bool:
+        """False if the rings do not fit: the user's other programs draw on the same allowance."""
+        self.pump = lib.pm_pump_start(self._timeline.native, mean_dwell, seed % 2**64)
+        if not self.pump:
+            raise OSError(ffi.errno, f"cannot start the sampling thread: {os.strerror(ffi.errno)}")
+        if all(self._map(cpu) for cpu in cpus):
+            return True
+        self.close()
+        return False
+
+    def _map(self, cpu: int) -> bool:
+        attr, site = dummy_attr(sample_type=BASE_SAMPLE_TYPE, disabled=True), Site(os.getpid(), cpu)
+        try:
+            self._holders[cpu] = holder = Descriptor(attr, site)
+        except OSError as error:
+            raise explain(error, None, attr, site) from error
+        if lib.pm_pump_add_ring(self.pump, holder.fd, self._pages) == 0:
+            return True
+        if ffi.errno not in (errno.EPERM, errno.ENOMEM):
+            raise OSError(ffi.errno, f"cannot map a ring: {os.strerror(ffi.errno)}")
+        return False
+
+    def attach(self, descriptor: Descriptor, cpu: int, stream: int) -> None:
+        """Sends the descriptor's records to its CPU's ring, to be decoded as `stream`."""
+        if cpu not in self._holders and not self._map(cpu):
+            raise PmuscopeError(f"no locked memory is left for a ring on new CPU {cpu}; {_MEMLOCK_REMEDY}")
+        self._timeline.add_id(stream, descriptor.id)
+        descriptor.write_to(self._holders[cpu])
+
+    def schedule(self, on: bool) -> None:
+        lib.pm_pump_schedule(self.pump, on)
+
+    @property
+    def rounds(self) -> int:
+        """Rises several times a second while the native thread lives."""
+        return int(lib.pm_pump_rounds(self.pump)) if self.pump else 0
+
+    def close(self) -> None:
+        """Replays all that is still in the rings."""
+        if self.pump:
+            lib.pm_pump_stop(self.pump)
+            self.pump = None
+        while self._holders:
+            self._holders.popitem()[1].close()

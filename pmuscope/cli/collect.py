@@ -1,0 +1,162 @@
+"""`pmuscope collect`"""
+
+import importlib
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from collector.events.model import EventGroup
+from collector.profile.info import RecordingInfo
+from collector.recording.options import SamplingOptions
+from collector.recording.periods import DEFAULT_FREQUENCY
+from collector.recording.run import Run, Subject
+from pmuscope.cli.measuring import WRAPPER_SETTINGS, Signals, measuring_options
+from pmuscope.cli.output import say, warn
+from pmuscope.collecting import record
+
+if TYPE_CHECKING:
+    from analyzers.hotspots import RunningSums
+    from collector.profile.model import Profile
+
+_ROWS_OF_FIRST_EVENT, _ROWS_OF_OTHERS = 10, 5
+
+
+class _Summary:
+    def __init__(self) -> None:
+        self._running: RunningSums | None = None
+
+    def add(self, part: "Profile") -> None:
+        from analyzers.hotspots import RunningSums
+
+        self._running = self._running or RunningSums(len(part.info.events))
+        self._running.add(part)
+
+    def show(self, info: RecordingInfo) -> None:
+        from analyzers.hotspots import rank
+        from analyzers.ratios import Ratios
+        from collector.events.presets import derive_metrics
+        from pmuscope.cli.rankings import print_rankings_text
+
+        assert self._running
+        sums, events = self._running.sums(), info.events
+        rankings = [
+            rank(sums, events, i, _ROWS_OF_OTHERS if i else _ROWS_OF_FIRST_EVENT) for i in range(len(events))
+        ]
+        print_rankings_text(rankings, Ratios(sums, events, derive_metrics), sys.stderr)
+
+
+@click.command("collect", context_settings=WRAPPER_SETTINGS)
+@measuring_options
+@click.option(
+    "-F",
+    "--freq",
+    "frequency",
+    type=click.IntRange(1, 10**9),
+    metavar="HZ",
+    help=f"Mean samples a second, for each event and busy CPU.  [default: {DEFAULT_FREQUENCY}]",
+)
+@click.option(
+    "-c", "--count", "period", type=click.IntRange(min=1), metavar="PERIOD", help="Mean events a sample."
+)
+@click.option("-g", "frame_pointers", is_flag=True, help="Record call chains, through frame pointers.")
+@click.option("--call-graph", type=click.Choice(["fp", "dwarf"]), help="Record call chains this way.")
+@click.option(
+    "-b", "--branch-any", "branch_stacks", is_flag=True, help="Record the hardware's branch stacks."
+)
+@click.option(
+    "-d", "--data", "data_addresses", is_flag=True, help="Record data addresses, latency and source."
+)
+@click.option(
+    "--trace-branches", is_flag=True, help="Trace every conditional branch under Valgrind; needs no PMU."
+)
+@click.option(
+    "--predictor", type=click.Choice(["gshare", "perceptron"]), help="The model for --trace-branches."
+)
+@click.option("--fixed-period", is_flag=True, help="Sample as perf does, with the bias that brings.")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Seed for the random periods.")
+@click.option("--with-binaries", is_flag=True, help="Copy the sampled binaries into the profile.")
+@click.option("-o", "--output", type=Path, default="profile.pmu", show_default=True, metavar="PATH")
+@click.option("-q", "--quiet", is_flag=True, help="Print no summary, only warnings.")
+def command(
+    groups: list[EventGroup],
+    subject: Subject,
+    trace_branches: bool,
+    predictor: Literal["gshare", "perceptron"] | None,
+    seed: int | None,
+    with_binaries: bool,
+    output: Path,
+    quiet: bool,
+    **sampling: Any,
+) -> None:
+    """Sample a command and all that it starts, write a profile, and print a summary.
+
+    With -p, -a, -C or -G, a command only sets how long they are sampled. The exit status is the
+    command's, or 125 if pmuscope itself fails.
+
+    \b
+    Examples:
+      pmuscope collect -- xz -k somefile
+      pmuscope collect -g -e cycles,cache-misses -p 1234 --duration 10
+    """
+    signals, summary = Signals(), _Summary()
+    on_part = (lambda part: None) if quiet else summary.add
+    if trace_branches:
+        if groups or any(sampling.values()) or subject != Subject(subject.argv, []):
+            raise click.UsageError("--trace-branches takes a command, and no events, rates or other targets")
+        info = _trace(subject, predictor or "gshare", seed, output, signals, on_part)
+        status = info.exit_status or 0
+    else:
+        if predictor:
+            raise click.UsageError("--predictor goes with --trace-branches")
+        options = _sampling_options(seed=seed, **sampling)
+        with Run(subject) as run:
+            signals.pass_to(run)
+            # The command has its own environment by now. NumPy's idle threads would compete with it.
+            os.environ["OPENBLAS_NUM_THREADS"] = "1"
+            notify = (lambda notice: None) if quiet else say
+            info = record(
+                run, groups, options, output, with_binaries=with_binaries, notify=notify, on_part=on_part
+            )
+            status = run.status()
+    if not quiet:
+        summary.show(info)
+    warn(*info.warnings)
+    if not quiet:
+        verb = "branches" if trace_branches else "report"
+        say(f"wrote {output}; next: pmuscope {verb} {shlex.quote(str(output))}")
+    sys.exit(status)
+
+
+def _sampling_options(
+    frequency: int | None, period: int | None, frame_pointers: bool, call_graph: Any, **rest: Any
+) -> SamplingOptions:
+    if frequency and period:
+        raise click.UsageError("give -F or -c, not both")
+    call_graph = call_graph or ("fp" if frame_pointers else "none")
+    return SamplingOptions(frequency or DEFAULT_FREQUENCY, period, call_graph=call_graph, **rest)
+
+
+def _trace(
+    subject: Subject, predictor: Any, seed: int | None, output: Path, signals: Signals, on_part: Any
+) -> RecordingInfo:
+    from collector.kernel.host import describe_machine
+    from collector.profile.destination import Destination
+    from collector.tracing.command import trace_command
+
+    def started(pid: int) -> None:
+        signals.pass_to_process(pid, lambda number: os.kill(pid, number))
+        importlib.import_module("collector.profile.writer")  # while the command runs
+
+    with Destination(output, RecordingInfo(source="trace", complete=False)) as destination:
+        profile = trace_command(list(subject.argv), predictor=predictor, seed=seed, started=started)
+        from collector.profile.writer import ProfileWriter
+
+        profile.info.machine = describe_machine()
+        destination.claim()
+        ProfileWriter(destination.path).append(profile)
+    on_part(profile)
+    return profile.info

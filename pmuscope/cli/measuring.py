@@ -1,0 +1,119 @@
+"""What `collect` and `stat` share: choosing events and a target, and passing signals on."""
+
+import functools
+import math
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from collector.events.model import EventGroup
+from collector.events.parser import parse_events
+from collector.events.presets import preset_groups
+from collector.kernel.cpus import parse_cpu_list
+from collector.recording.run import Run, Subject
+
+WRAPPER_SETTINGS = {"allow_interspersed_args": False}
+_FROM_THE_TERMINAL = 0x80  # SI_KERNEL
+
+
+def _pids(lists: tuple[str, ...]) -> list[int]:
+    words = [word.strip() for text in lists for word in text.split(",")]
+    if not all(word.isdecimal() and 0 < int(word[:12]) < 2**31 for word in words):
+        raise click.UsageError(f"-p takes process IDs such as 120,4312, not '{','.join(lists)}'")
+    return [int(word) for word in words]
+
+
+def measuring_options(verb: Callable[..., None]) -> Callable[..., None]:
+    """Adds the flags for events and targets, and passes on `groups` and `subject`."""
+
+    @click.option("-e", "--event", "events", multiple=True, metavar="LIST", help="Events, in perf's syntax.")
+    @click.option("-M", "--metrics", multiple=True, metavar="LIST", help="Presets, such as ipc,cache,branch.")
+    @click.option(
+        "-p", "--pid", "pids", multiple=True, metavar="PID", help="Running processes, and all they start."
+    )
+    @click.option("-a", "--all-cpus", is_flag=True, help="Everything on all CPUs.")
+    @click.option("-C", "--cpu", "cpus", metavar="CPUS", help="Everything on these CPUs, such as 0,2-3.")
+    @click.option("-G", "--cgroup", metavar="CGROUP", help="A cgroup and those below it.")
+    @click.option(
+        "--duration",
+        type=click.FloatRange(min=0, min_open=True),
+        metavar="SECONDS",
+        help="Stop after this long. A command then gets SIGTERM.",
+    )
+    @click.argument("argv", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
+    @functools.wraps(verb)
+    def with_subject(
+        events: tuple[str, ...],
+        metrics: tuple[str, ...],
+        pids: tuple[str, ...],
+        all_cpus: bool,
+        cpus: str | None,
+        cgroup: str | None,
+        duration: float | None,
+        argv: tuple[str, ...],
+        **options: Any,
+    ) -> None:
+        is_wide = all_cpus or cpus is not None or cgroup is not None
+        if not (argv or pids or is_wide):
+            raise click.UsageError("nothing to measure: give `-- COMMAND`, -p, -a, -C or -G")
+        if pids and is_wide:
+            raise click.UsageError("-p cannot be combined with -a, -C or -G")
+        if duration is not None and math.isnan(duration):
+            raise click.UsageError("--duration takes a number of seconds")
+        groups: list[EventGroup] = parse_events(",".join(events)) if events else []
+        groups += preset_groups(",".join(metrics)) if metrics else []
+        subject = Subject(
+            argv, _pids(pids), all_cpus, None if cpus is None else parse_cpu_list(cpus), cgroup, duration
+        )
+        verb(groups=groups, subject=subject, **options)
+
+    return with_subject
+
+
+class Signals:
+    """Ctrl-C and SIGTERM end the command, not us. Make this before any thread, so that all block them."""
+
+    def __init__(self) -> None:
+        self.received = False
+        self._deliver: Callable[[int, bool], None] | None = None
+        self._ready = threading.Event()
+        numbers = {signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP}
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+            numbers.remove(signal.SIGHUP)
+        # Where our parent ignored it, the kernel would reap the command before we had its status.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+        threading.Thread(target=self._relay, args=(numbers,), daemon=True).start()
+
+    def pass_to(self, run: Run) -> None:
+        if run.command:
+            self.pass_to_process(run.command.pid, run.command.send_signal)
+        else:
+            self._set(lambda number, from_terminal: run.request_stop())
+
+    def pass_to_process(self, pid: int, send: Callable[[int], None]) -> None:
+        def deliver(number: int, from_terminal: bool) -> None:
+            # The terminal has already sent it to our whole process group.
+            if not (from_terminal and number != signal.SIGHUP and os.getpgid(pid) == os.getpgrp()):
+                send(number)
+
+        self._set(deliver)
+
+    def _set(self, deliver: Callable[[int, bool], None]) -> None:
+        self._deliver = deliver
+        self._ready.set()
+
+    def _relay(self, numbers: set[signal.Signals]) -> None:
+        while True:
+            caught = signal.sigwaitinfo(numbers)
+            self.received = True
+            self._ready.wait()
+            assert self._deliver
+            try:
+                self._deliver(caught.si_signo, caught.si_code == _FROM_THE_TERMINAL)
+            except OSError:  # the run is already over
+                continue

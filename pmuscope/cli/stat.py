@@ -1,0 +1,204 @@
+"""`pmuscope stat`"""
+
+import contextlib
+import math
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from analyzers.student import t_95
+from collector.events.model import EventGroup
+from collector.recording.counting import Counters
+from collector.recording.meters import Count
+from collector.recording.run import Run, Subject
+from collector.recording.selection import select_events
+from pmuscope.api import EventCount
+from pmuscope.cli.measuring import WRAPPER_SETTINGS, Signals, measuring_options
+from pmuscope.cli.options import format_option
+from pmuscope.cli.output import percent, print_csv, print_json, print_table, printable, say, warn
+from pmuscope.counting import event_counts, metrics_of
+
+# Also how soon a CPU that came online is counted.
+_SECONDS_BETWEEN_READS = 0.25
+_COLUMNS = ("time", "name", "value", "unit", "low", "high", "coverage", "is_estimate")
+
+
+@dataclass
+class _Result:
+    groups: Sequence[EventGroup]
+    counts: list[EventCount]
+    seconds: float
+
+
+def _spread(values: Sequence[float | None]) -> dict[str, Any]:
+    """The mean over runs, and its 95% interval."""
+    known = [value for value in values if value is not None]
+    if len(known) < 2:
+        return {"value": known[0] if known else None, "low": None, "high": None}
+    mean = statistics.fmean(known)
+    radius = t_95(len(known) - 1) * statistics.stdev(known) / math.sqrt(len(known))
+    return {"value": mean, "low": max(mean - radius, 0), "high": mean + radius}
+
+
+def _summarize(results: Sequence[_Result]) -> dict[str, Any]:
+    events = [
+        {
+            "name": runs[0].name,
+            **_spread([count.value for count in runs]),
+            "unit": runs[0].unit,
+            "coverage": statistics.fmean(count.coverage for count in runs),
+            "is_estimate": any(count.is_estimate for count in runs),
+        }
+        for runs in zip(*(result.counts for result in results), strict=True)
+    ]
+    estimates = {event["name"] for event in events if event["is_estimate"]}
+    derived = [{m.name: m for m in metrics_of(result.groups, result.counts)} for result in results]
+    metrics = [
+        {
+            "name": name,
+            **_spread([of_run[name].value for of_run in derived if name in of_run]),
+            "unit": metric.unit,
+            "is_estimate": not estimates.isdisjoint(metric.inputs),
+        }
+        for name, metric in derived[0].items()
+    ]
+    return {
+        "seconds": statistics.fmean(result.seconds for result in results),
+        "events": events,
+        "metrics": metrics,
+    }
+
+
+def _text_row(row: dict[str, Any]) -> list[str]:
+    value, unit = row["value"], row["unit"]
+    if value is None:
+        return ["not counted", "", percent(0), row["name"]]
+    amount = {"ns": f"{value / 1e6:,.2f} ms", "ratio": f"{value:.2%}"}.get(unit)
+    if amount is None:
+        amount = f"{value:,.0f}" if "coverage" in row and not unit else f"{value:,.2f} {unit}".rstrip()
+    spread = f"±{(row['high'] - value) / value:.1%}" if row["high"] is not None and value else ""
+    coverage = percent(row["coverage"]) if "coverage" in row else ""
+    return [amount, spread, coverage, row["name"] + " (estimate)" * row["is_estimate"]]
+
+
+def _print_text(title: str, summary: dict[str, Any], file: TextIO) -> None:
+    print(printable(title), file=file)
+    rows = [_text_row(row) for row in summary["events"] + summary["metrics"]]
+    print_table(["value", "95%" * any(row[1] for row in rows), "coverage", "event"], rows, file=file)
+    file.flush()
+
+
+def _count(run: Run, counters: Counters, interval: float | None, on_interval: Callable[..., None]) -> float:
+    """Counts to the end of the run, and returns its seconds."""
+    counters.enable()
+    started = shown_at = time.monotonic()
+    run.begin()
+    step = interval or _SECONDS_BETWEEN_READS
+    before = [Count()] * len(counters.events)
+    is_over = False
+    while not is_over:
+        if is_over := run.wait(step - (time.monotonic() - started) % step):
+            counters.disable()
+        now, counts = time.monotonic(), counters.read()
+        if interval:
+            deltas = [count - earlier for count, earlier in zip(counts, before, strict=True)]
+            on_interval(now - started, now - shown_at, event_counts(counters, deltas))
+            before, shown_at = counts, now
+    return now - started
+
+
+@click.command("stat", context_settings=WRAPPER_SETTINGS)
+@measuring_options
+@click.option(
+    "-I", "--interval", type=click.IntRange(min=1), metavar="MS", help="Also give each interval's counts."
+)
+@click.option(
+    "-r", "--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Give the mean of N runs."
+)
+@click.option("-o", "--output", type=Path, metavar="FILE", help="Write the result here, in place of stderr.")
+@format_option
+def command(
+    groups: list[EventGroup],
+    subject: Subject,
+    interval: int | None,
+    repeat: int,
+    output: Path | None,
+    output_format: str,
+) -> None:
+    """Count events, and give their totals and ratios.
+
+    The result goes to stderr, since stdin and stdout are the command's. The exit status is the
+    command's, or 125 if pmuscope itself fails.
+
+    \b
+    Examples:
+      pmuscope stat -r 5 -- xz -kf somefile
+      pmuscope stat -a -M ipc,cache -I 1000 --duration 10 --format json -o counts.json
+    """
+    if repeat > 1 and (interval or not (subject.argv or subject.duration)):
+        raise click.UsageError("-r needs a command or --duration, and does not go with -I")
+    signals = Signals()
+    results: list[_Result] = []
+    intervals: list[dict[str, Any]] = []
+    selection, status = None, 0
+    with contextlib.ExitStack() as stack:
+        # Opened to append, so that a run which fails to start leaves an earlier result in place.
+        file = stack.enter_context(output.open("a", errors="backslashreplace")) if output else sys.stderr
+
+        def on_interval(at: float, seconds: float, counts: list[EventCount]) -> None:
+            assert selection
+            summary = {"time": at, **_summarize([_Result(selection.groups, counts, seconds)])}
+            if output_format == "text":
+                _print_text(f"at {at:.3f} s", summary, file)
+            else:
+                intervals.append(summary)
+
+        while len(results) < repeat and not (status or (results and signals.received)):
+            with Run(subject) as run:
+                signals.pass_to(run)
+                if selection is None:
+                    selection = select_events(groups, cpu_wide=not run.target.follows_tasks)
+                    for notice in selection.notices:
+                        say(notice)
+                with Counters(run.target, selection.groups) as counters:
+                    if output and output.is_file() and not results:
+                        file.truncate(0)
+                    seconds = _count(run, counters, interval and interval / 1000, on_interval)
+                    results.append(
+                        _Result(selection.groups, event_counts(counters, counters.read()), seconds)
+                    )
+                status = run.status()
+        _print_result(run.target.description, results, intervals, output_format, file)
+    if len(results) < repeat:
+        warn(f"stopped after {len(results)} of {repeat} runs, since the last ended with status {status}")
+    sys.exit(status)
+
+
+def _print_result(
+    target: str, results: list[_Result], intervals: list[dict[str, Any]], output_format: str, file: TextIO
+) -> None:
+    summary = _summarize(results)
+    if output_format == "json":
+        print_json({"target": target, "runs": len(results), **summary, "intervals": intervals}, file)
+    elif output_format == "csv":
+        spans = [*intervals, summary]
+        rows = [
+            {"time": span.get("time"), **row} for span in spans for row in span["events"] + span["metrics"]
+        ]
+        print_csv(rows, _COLUMNS, file)
+    else:
+        runs = f", mean of {len(results)} runs" * (len(results) > 1)
+        _print_text(f"{target}: {summary['seconds']:.3f} s{runs}", summary, file)
+    warn(
+        *(
+            f"{event['name']} never got a counter; stop other users of the PMU, or count fewer events"
+            for event in summary["events"]
+            if event["value"] is None
+        )
+    )

@@ -1,0 +1,89 @@
+"""Records a run to a profile directory, part by part. The command line and the API share this."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from collector.errors import PmuscopeError
+from collector.events.model import EventGroup
+from collector.profile.destination import Destination
+from collector.profile.info import RecordingInfo
+from collector.recording.options import SamplingOptions
+from collector.recording.recorder import Recorder
+from collector.recording.run import Run
+from collector.recording.selection import select_events
+
+if TYPE_CHECKING:
+    from collector.profile.model import Profile
+
+BINARIES_FOLDER = "_binaries"
+# Often enough to find a short-lived process's binaries still in place.
+_SECONDS_BETWEEN_TAKES = 0.5
+# With the wait for the last take, a crash costs under five seconds.
+_SECONDS_BETWEEN_PARTS = 3
+_MOST_SAMPLES_IN_A_PART = 200_000
+
+
+def record(
+    run: Run,
+    groups: Sequence[EventGroup],
+    options: SamplingOptions,
+    output: Path,
+    *,
+    with_binaries: bool = False,
+    notify: Callable[[str], None] = lambda _: None,
+    on_part: Callable[["Profile"], None] = lambda _: None,
+) -> RecordingInfo:
+    selection = select_events(groups, cpu_wide=not run.target.follows_tasks, sampling=options.trial_fields())
+    with (
+        Recorder(run.target, selection, options) as recorder,
+        Destination(output, recorder.info) as destination,
+    ):
+        for notice in recorder.notices:
+            notify(notice)
+        recorder.start(run.begin)
+        try:
+            destination.claim()
+            binaries = destination.path / BINARIES_FOLDER if with_binaries else None
+            _write_parts(run, recorder, destination.path, binaries, on_part)
+        except OSError as error:
+            raise PmuscopeError(
+                f"cannot write {output}: {os.strerror(error.errno or 0)}; recording has stopped, and the "
+                "parts written so far are kept; make room, or choose another place with -o"
+            ) from error
+        return recorder.info
+
+
+def _write_parts(
+    run: Run, recorder: Recorder, path: Path, binaries: Path | None, on_part: Callable[["Profile"], None]
+) -> None:
+    # These take a fifth of a second to load, which must not come before the command starts.
+    symbolizer = recorder.symbolizer
+    from analyzers.skid.saved import saved_calibration
+    from collector.profile.merge import merge
+    from collector.profile.writer import ProfileWriter
+
+    if calibration := saved_calibration(recorder.info.machine.cpu):
+        recorder.info.notes["calibration"] = calibration
+    writer = ProfileWriter(path)
+    pending: list[Profile] = []
+    written_at = time.monotonic()
+    is_over = False
+    while not is_over:
+        if is_over := run.wait(_SECONDS_BETWEEN_TAKES):
+            recorder.stop()
+            recorder.info.complete = True
+        pending.append(recorder.take())
+        is_large = sum(len(part.samples) for part in pending) > _MOST_SAMPLES_IN_A_PART
+        if is_over or is_large or time.monotonic() - written_at > _SECONDS_BETWEEN_PARTS:
+            symbolizer.keep_binaries()
+            if binaries:
+                symbolizer.keep_binaries(binaries)
+            recorder.update_info()
+            recorder.info.exit_status = run.command.status if run.command else None
+            part = pending[0] if len(pending) == 1 else merge(pending, recorder.info)
+            writer.append(part)
+            on_part(part)
+            pending, written_at = [], time.monotonic()
