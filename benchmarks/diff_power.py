@@ -12,7 +12,7 @@ from pathlib import Path
 from analyzers.diff.compare import EventDiff, compare
 from pmuscope.loading import load_profile
 
-SOURCE = Path(__file__).parent.parent / "tests" / "workloads" / "planted.c"
+SOURCE = Path(__file__).parent.parent / "tests" / "workloads" / "stages.c"
 ROUNDS = 40
 SLOWED = "transform"
 
@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="one comparison of each kind")
     same, planted = (1, 1) if parser.parse_args().quick else (20, 5)
     with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder, "planted")
+        program = Path(folder, "stages")
         subprocess.run(["cc", "-O1", SOURCE, "-o", program], check=True)
         unchanged = [comparison(program, 0) for _ in range(same)]
         slowed = [row for _ in range(planted) for row in comparison(program, 10).rows]

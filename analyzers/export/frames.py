@@ -1,5 +1,6 @@
 """What the exports share: the events to write, stacks of functions, and a frame's name."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,12 +17,15 @@ def sampled_events(profile: Profile, events: Sequence[int] | None = None) -> lis
     return [event for event in (range(len(rows)) if events is None else events) if rows[event]]
 
 
-def frame_name(profile: Profile, function: Function) -> str:
+def display_name(function: str, binary: str) -> str:
     """Code without a symbol is named after its binary, so that different binaries stay apart."""
-    if function.name and function.name != UNKNOWN:
-        return function.name
-    binary = profile.modules[function.module].short_name
-    return f"[{binary.strip('[]')}]" if binary else UNKNOWN
+    if function and function != UNKNOWN:
+        return function
+    return f"[{os.path.basename(binary).strip('[]')}]" if binary else UNKNOWN
+
+
+def frame_name(profile: Profile, function: Function) -> str:
+    return display_name(function.name, profile.modules[function.module].name)
 
 
 def without_addresses(profile: Profile) -> Profile:

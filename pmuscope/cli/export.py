@@ -65,7 +65,7 @@ def command(
     elif output_format == "html":
         from analyzers.export.html.page import render_page
 
-        data = render_page(profile, events, symfs=sources.symfs).encode(errors="backslashreplace")
+        data = render_page(profile, events).encode(errors="backslashreplace")
     else:
         data = _folded(profile, sampled, processes) if sampled else b""
     _write(output, data)
@@ -114,7 +114,10 @@ def _write(output: str, data: bytes) -> None:
 
 
 def _replace(target: Path, data: bytes) -> None:
-    """The file appears whole or not at all, and like a profile is readable only by its owner."""
+    """The file appears whole or not at all, and like a profile is readable only by its owner.
+
+    The draft's name cannot be guessed, since the folder may be one that others write to.
+    """
     descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".pmuscope-")
     try:
         with open(descriptor, "wb") as file:

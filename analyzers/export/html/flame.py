@@ -36,6 +36,7 @@ def build(subject: Subject) -> Html:
         [
             controls,
             tag("div", id="flame", tabindex=0, role="application", aria_label="Flame graph"),
+            tag("p", id="deeper", class_="note"),
             tag("p", id="detail", aria_live="polite"),
             note(
                 "Callers are above, and width is cost. Click a frame to zoom, or use the arrow keys and ",

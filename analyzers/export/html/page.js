@@ -3,6 +3,7 @@
 const ROW_PIXELS = 21;
 const MIN_PIXELS = 1.5;
 const MIN_LABEL_PIXELS = 26;
+const LETTER_PIXELS = 7.3;
 
 const element = (id) => document.getElementById(id);
 const flame = element("flame");
@@ -54,6 +55,13 @@ function shade(name) {
   return hash / 1009;
 }
 
+/** Where a qualified name does not fit, its last part says more than its first. */
+function label(name, pixels) {
+  if ((name.length + 1) * LETTER_PIXELS <= pixels) return name;
+  const bare = name.replace(/<.*>/, "").replace(/\([^()]*\)( const)?$/, "");
+  return bare.match(/(?:::|\.)(~?[A-Za-z_]\w*)$/)?.[1] ?? name;
+}
+
 function addBox(node, left, width, pixels) {
   const box = document.createElement("div");
   box.className = `frame ${node.kind}`;
@@ -62,7 +70,7 @@ function addBox(node, left, width, pixels) {
   box.classList.toggle("holds-match", Boolean(node.holdsMatch) && !node.children.some(isWide(pixels)));
   box.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${node.depth * ROW_PIXELS}px`;
   box.style.setProperty("--shade", shade(node.name));
-  if (width * pixels >= MIN_LABEL_PIXELS) box.textContent = node.name;
+  if (width * pixels >= MIN_LABEL_PIXELS) box.textContent = label(node.name, width * pixels);
   box.title = `${node.name}\n${percent(node.weight)}`;
   box.node = node;
   boxes.set(node, box);
@@ -86,6 +94,8 @@ function draw() {
   boxes.forEach((box) => drawn.append(box));
   flame.replaceChildren(drawn);
   flame.style.height = `${(depth + 1) * ROW_PIXELS}px`;
+  const isCut = flame.scrollHeight > flame.clientHeight;
+  element("deeper").textContent = isCut ? `${depth} frames deep: scroll for the rest ↓` : "";
   element("reset").disabled = !zoomed.parent;
   select(boxes.has(selected) ? selected : zoomed);
 }

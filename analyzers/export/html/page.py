@@ -3,8 +3,8 @@
 import base64
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.resources import files
-from pathlib import Path
 from string import Template
 
 from analyzers.export.frames import sampled_events
@@ -13,22 +13,23 @@ from analyzers.export.html.markup import Html, join, note, tag
 from analyzers.export.html.registry import ANALYZER_SECTIONS
 from analyzers.export.html.section import Section, Subject
 from analyzers.export.html.words import amount, clipped, duration
+from analyzers.hotspots import sum_samples
 from collector.profile import PmuscopeError
 from collector.profile.model import Profile
 
 _TRUST = "How far to trust this"
 
 
-def render_page(profile: Profile, events: Sequence[int] | None = None, *, symfs: Path | None = None) -> str:
+def render_page(profile: Profile, events: Sequence[int] | None = None) -> str:
     info = profile.info
     evidence = {
         e: trust.Evidence.of(profile, e) for e in (range(len(info.events)) if events is None else events)
     }
-    subject = Subject(profile, sampled_events(profile, events), symfs)
+    subject = Subject(profile, sampled_events(profile, events))
     drawn = [
         Section("Flame graph", flame.build),
-        Section("Hot functions", _for_each_event(hot_functions.build)),
-        Section("Over time", _for_each_event(timeline.build)),
+        Section("Hot functions", _hot_functions),
+        Section("Over time", lambda _: _panels(subject, partial(timeline.build, profile))),
     ]
     sections = [*(drawn if subject.events else []), *ANALYZER_SECTIONS]
     bodies = {section.title: part for section in sections if (part := _build(section, subject))}
@@ -63,13 +64,17 @@ def _build(section: Section, subject: Subject) -> Html | None:
         return note(f"Not shown: {error}")
 
 
-def _for_each_event(build: Callable[[Profile, int], Html]) -> Callable[[Subject], Html]:
-    return lambda subject: join(_panel(subject, e, build(subject.profile, e)) for e in subject.events)
+def _hot_functions(subject: Subject) -> Html:
+    sums = sum_samples(subject.profile, ["function"])
+    return _panels(subject, partial(hot_functions.build, sums, subject.profile.info.events))
 
 
-def _panel(subject: Subject, event: int, *children: Html) -> Html:
-    """Shown while its event is the chosen one."""
-    return tag("div", *children, data_event=event, hidden=None if event == subject.events[0] else "")
+def _panels(subject: Subject, build: Callable[[int], Html]) -> Html:
+    """One for each event, shown while that event is the chosen one."""
+    return join(
+        tag("div", build(event), data_event=event, hidden="" if position else None)
+        for position, event in enumerate(subject.events)
+    )
 
 
 def _summary(subject: Subject, evidence: dict[int, trust.Evidence]) -> Html:
@@ -77,7 +82,8 @@ def _summary(subject: Subject, evidence: dict[int, trust.Evidence]) -> Html:
     cautions = len(trust.cautions(info, list(evidence.values())))
     verdict = f"{cautions} caution{'s' * (cautions > 1)}" if cautions else "No cautions"
 
-    def figures(item: trust.Evidence) -> list[Html]:
+    def figures(event: int) -> Html:
+        item = evidence[event]
         pairs = [
             (
                 amount(item.event, item.event.total),
@@ -87,13 +93,13 @@ def _summary(subject: Subject, evidence: dict[int, trust.Evidence]) -> Html:
             (item.coverage is not None and f"{item.coverage:.0%}", "coverage"),
             (info.end > info.start and duration(info.end - info.start), "elapsed"),
         ]
-        return [tag("span", tag("b", value), f" {label}") for value, label in pairs if value]
+        return join(tag("span", tag("b", value), f" {label}") for value, label in pairs if value)
 
     options = (tag("option", clipped(info.events[event].name), value=event) for event in subject.events)
     return tag(
         "div",
         tag("select", *options, id="event", aria_label="Event") if subject.events else "",
-        *(_panel(subject, event, *figures(evidence[event])) for event in subject.events),
+        _panels(subject, figures),
         tag("a", verdict, href=f"#{_anchor(_TRUST)}", class_="verdict warning" if cautions else "verdict"),
         class_="summary",
     )

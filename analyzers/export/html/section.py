@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from analyzers.export.html.markup import Html
 from collector.profile.model import Profile
@@ -13,7 +12,6 @@ class Subject:
     profile: Profile
     events: list[int]
     """The events to show, as indices into `profile.info.events`. Each has samples."""
-    symfs: Path | None = None
 
 
 @dataclass(frozen=True)

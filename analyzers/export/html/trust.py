@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from analyzers.export.html.markup import Html, join, note, table, tag
 from analyzers.export.html.words import amount, clipped
 from analyzers.intervals import effective_samples, squared_weights, wilson_interval
+from collector.profile.caveats import caveats
 from collector.profile.info import EventInfo, RecordingInfo
 from collector.profile.model import Profile
 
@@ -58,7 +59,8 @@ class Evidence:
 def cautions(info: RecordingInfo, evidence: list[Evidence]) -> list[str]:
     found = [] if info.complete else ["The recording was cut short, or is still running."]
     found += [f"{clipped(item.event.name)} {caution}" for item in evidence for caution in _cautions(item)]
-    return found + info.warnings
+    found += [caveat for item in evidence for caveat in caveats(item.event)]
+    return list(dict.fromkeys(found + info.warnings))
 
 
 def _cautions(evidence: Evidence) -> Iterator[str]:
@@ -70,12 +72,6 @@ def _cautions(evidence: Evidence) -> Iterator[str]:
         yield f"has few samples: a share may be off by {evidence.margin * 100:.0f} points."
     if evidence.coverage is not None and not GOOD_COVERAGE[0] <= evidence.coverage <= GOOD_COVERAGE[1]:
         yield f"has samples that account for {evidence.coverage:.0%} of its counted total."
-    if event.lost:
-        yield f"lost up to {event.lost:,} records to a full ring, so busy moments are under-represented."
-    if event.throttles:
-        yield f"was throttled by the kernel {event.throttles:,} times, so bursts are under-represented."
-    if event.running < 0.995:
-        yield f"was on a counter {event.running:.0%} of the time (multiplexed); its total is an estimate."
     if event.periods not in _PERIODS:
         yield "was sampled at regular periods, which a periodic program can bias by more than the intervals."
 
@@ -114,7 +110,9 @@ def build(info: RecordingInfo, evidence: list[Evidence]) -> Html:
         [
             tag("ul", *(tag("li", caution) for caution in found), class_="cautions")
             if found
-            else tag("p", "Nothing was lost, throttled or multiplexed, and there are enough samples."),
+            else tag(
+                "p", "There are enough samples, they account for the total, and none was lost or throttled."
+            ),
             table(headers, map(_row, evidence), left=2),
             note(
                 "The worst error is that of a share near one half, at 95%; smaller shares have less. "

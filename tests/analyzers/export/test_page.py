@@ -105,6 +105,11 @@ def test_choosing_an_event_changes_every_view(show):
         assert "touch" in page.inner_text(view) and "walk" not in page.inner_text(view)
 
 
+def test_narrow_frames_show_the_end_of_a_qualified_name(show):
+    page = show(make_profile({"app::Parser<int>::run(char const*)": 90, "go/ast.(*Tree).walkAll": 10}))
+    assert frame(page, "app::Parser<int>::run(char const*)").count() == frame(page, "walkAll").count() == 1
+
+
 def test_processes_get_a_frame_each(show):
     parts = [make_profile({"main": 10}, process="cc"), make_profile({"main": 30}, process="ld", start=10**7)]
     assert width(show(merge(parts, parts[0].info)), "ld") == pytest.approx(0.75, abs=0.005)
@@ -133,6 +138,7 @@ def test_a_million_samples_on_deep_stacks_give_a_small_page(show):
     page = show(replace(profile, samples=samples, stacks=stacks))
     assert len(page.content()) < 2_000_000 and page.locator(".frame").count() < 5000
     assert frame(page, "[frames left out]").count() == 1
+    assert "scroll" in page.inner_text("#deeper")
     assert "stop short" in page.inner_text("#pruned")
 
 
@@ -155,9 +161,9 @@ def test_the_timeline_follows_phases():
     ("flaw", "words"),
     [
         ({}, "No cautions"),
-        ({"lost": 1200}, "lost up to 1,200 records"),
-        ({"throttles": 3}, "throttled by the kernel 3 times"),
-        ({"running": 0.5}, "on a counter 50% of the time"),
+        ({"lost": 1200}, "1,200 records were lost"),
+        ({"throttles": 3}, "throttled sampling 3 times"),
+        ({"running": 0.5}, "on a counter for 50% of the time"),
         ({"total": 4_000_000}, "account for 25% of its counted total"),
         ({"periods": "kernel-frequency"}, "sampled at regular periods"),
         ({"total_is_estimate": True}, "1.00 ms (estimate)"),

@@ -14,7 +14,7 @@ from collector.profile.info import RecordingInfo
 from collector.profile.merge import empty_profile, merge
 from collector.profile.model import Locations, Module, ModuleKind
 from tests.profiles import make_profile
-from tests.support import require_program
+from tests.support import pmuscope, pmuscope_json, require_program
 
 
 def go_pprof(tmp_path, data, *flags):
@@ -54,6 +54,16 @@ def test_go_reads_each_events_weights(tmp_path):
     assert top(tmp_path, data, "-unit=ns") == {"walk": (7_000_021, 7_000_021), "main": (2_000_006, 9_000_027)}
     assert top(tmp_path, data, "-sample_index=page_faults") == {"touch": (55, 55), "main": (0, 55)}
     assert "cpu_clock_u/nanoseconds[dflt] page_faults/count" in go_pprof(tmp_path, data, "-raw")
+
+
+def test_go_agrees_with_the_report_on_a_real_profile(tmp_path, build):
+    path, output = tmp_path / "frames.pmu", tmp_path / "frames.pb.gz"
+    pmuscope("collect", "-g", "-e", "cpu-clock", "-o", path, "--", build("frames"), 300)
+    pmuscope("export", path, "--format", "pprof", "-o", output)
+    rows = pmuscope_json("report", path)["events"][0]["rows"]
+    flat = {name: own for name, (own, _) in top(tmp_path, output.read_bytes(), "-unit=ns").items()}
+    assert sum(flat.values()) == sum(row["value"] for row in rows)
+    assert flat["long_phase"] == next(row["value"] for row in rows if row["function"] == "long_phase")
 
 
 def test_go_sees_build_ids_and_labels(tmp_path):

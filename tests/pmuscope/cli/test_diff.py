@@ -44,6 +44,17 @@ def test_fail_above(runs):
     pmuscope("diff", runs[-1], runs[1], "--fail-above", 0)
 
 
+def test_real_runs_of_two_builds(tmp_path, build):
+    arguments = []
+    for run in range(3):
+        for side, program, slower in (("before", build("stages"), 0), ("after", build("stages", "-O2"), 200)):
+            path = tmp_path / f"{side}{run}"
+            pmuscope("collect", "-e", "cpu-clock", "-F", 4000, "-o", path, "--", program, 20, slower)
+            arguments += [f"--{side}", path]
+    worst = pmuscope_json("diff", *arguments, "--fail-above", 50, status=1)["events"][0]["rows"][0]
+    assert (worst["function"], worst["significant"]) == ("transform", True) and 1 < worst["change"] < 4
+
+
 def test_one_run_a_side_says_what_it_assumes(runs):
     result = pmuscope("diff", runs[1], runs[1])
     assert "Nothing changed" in result.stdout and "assumed, not measured" in result.stderr
