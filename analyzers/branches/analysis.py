@@ -119,7 +119,7 @@ def _in_slices(counts: Counts, wanted: int | None) -> tuple[Counts, int]:
     recorded = max(round(float(np.median(sizes[:-1] if len(sizes) > 1 else sizes))), 1)
     if wanted is None:
         wanted = min(_SLICE, int(sizes.sum()) // _SLICES_WANTED)
-    joined = max(round(wanted / recorded), 1)
+    joined = max(round(min(wanted, len(sizes) * recorded) / recorded), 1)
     last = (len(sizes) - 1) // joined
     if last and sizes[last * joined :].sum() < joined * recorded / 2:
         last -= 1  # a stub at the end joins the slice before it

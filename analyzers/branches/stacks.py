@@ -57,7 +57,7 @@ def from_branch_stacks(profile: Profile, events: list[int]) -> Observed | None:
     sums = (sum_by(row, rows[name], len(firsts)) for name in ("taken", "missed"))
     counts = Counts(rows["moment"][firsts], rows["branch"][firsts], np.bincount(row), *sums)
 
-    both_ways = np.isin(np.arange(len(sites.known)), list(sites.conditional))
+    both_ways = np.isin(np.arange(len(sites.found)), list(sites.conditional))
     conditional = both_ways.copy()
     conditional[taken_site[entries["type"][is_entry] == _PERF_BR_COND]] = True
     has_predictions = bool(entries["predicted"].any() or missed.any())
@@ -65,7 +65,7 @@ def from_branch_stacks(profile: Profile, events: list[int]) -> Observed | None:
         profile,
         "branch-stack",
         counts,
-        Locations(*np.array(list(sites.known), np.int64).T),
+        Locations(*np.array(sites.found, np.int64).T),
         conditional,
         both_ways,
         [_MEANING if has_predictions else _NO_PREDICTIONS, *sites.notes()],
@@ -86,7 +86,8 @@ class _Sites:
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._program = Program(profile)
-        self.known: dict[_Site, int] = {}
+        self._numbers: dict[tuple[int, int], int] = {}
+        self.found: list[_Site] = []
         self.conditional: set[int] = set()
         self._ranges = self._broken_ranges = 0
 
@@ -96,7 +97,11 @@ class _Sites:
         return _Site(int(locations.function[location]), int(locations.offset[location]), address)
 
     def _number(self, site: _Site, is_conditional: bool) -> int:
-        number = self.known.setdefault(site, len(self.known))
+        # Not by function: a profile made without the binary has a function for each offset.
+        key = self._profile.functions[site.function].module, site.offset
+        number = self._numbers.setdefault(key, len(self.found))
+        if number == len(self.found):
+            self.found.append(site)
         if is_conditional:
             self.conditional.add(number)
         return number

@@ -43,13 +43,13 @@ class _Points(click.FloatRange):
 )
 @click.option(
     "--slice",
-    type=click.IntRange(1, 1 << 50),
+    type=click.IntRange(min=1),
     metavar="BRANCHES",
     help="The length of a trace's slices.  [default: 1000000; less in a short run, more in a long one]",
 )
 @click.option(
     "--min-executions",
-    type=click.IntRange(0, 1 << 50),
+    type=click.IntRange(min=0),
     default=Settings.min_executions,
     metavar="N",
     help="A traced branch counts in a slice above N executions.",
@@ -100,6 +100,10 @@ def command(
 
     def study(path: str) -> Analysis:
         profile = sources.open(path)
+        if profile.info.source == "trace" and (sources.since or sources.until):
+            raise PmuscopeError(
+                f"{path} is a trace, which runs by branches and not by time; drop --since and --until"
+            )
         try:
             return analyze(profile, Settings(**thresholds), event)
         except PmuscopeError as error:

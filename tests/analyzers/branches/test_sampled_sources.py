@@ -14,7 +14,17 @@ from analyzers.code.instructions import Kind
 from collector.binaries.finder import find_binary
 from collector.profile import PmuscopeError
 from collector.profile.info import EventInfo, RecordingInfo
-from collector.profile.model import Function, Locations, Module, ModuleKind, Profile, Samples, Stacks, Task
+from collector.profile.model import (
+    NO_ADDRESS,
+    Function,
+    Locations,
+    Module,
+    ModuleKind,
+    Profile,
+    Samples,
+    Stacks,
+    Task,
+)
 
 NAMES = ("main", "steady", "phased")
 DEPTH = 32
@@ -143,6 +153,20 @@ def test_without_the_binary_only_taken_branches_count(machine):
     analysis, rows = study(profile)
     assert all(row.executions == row.taken and row.taken_rate is None for row in rows)
     assert "phases cannot be read" in analysis.observed.notes[1]
+
+
+def test_a_binary_that_turns_up_later_gives_the_same_counts(machine):
+    named = machine.with_branch_stacks(40)
+    every = np.arange(len(named.locations))
+    unnamed = replace(
+        named,
+        locations=Locations(every, named.locations.offset, np.full_like(every, NO_ADDRESS)),
+        functions=[Function(f"phases+{offset:#x}", 0) for offset in named.locations.offset],
+    )
+    before, after = (
+        [(row.address, row.executions, row.taken) for row in study(p)[1]] for p in (named, unnamed)
+    )
+    assert before == after
 
 
 def test_hardware_that_marks_no_predictions_gives_no_accuracy(machine):
