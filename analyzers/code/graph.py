@@ -146,9 +146,9 @@ class Graph:
 
     @cached_property
     def branches_to(self) -> dict[int, list[int]]:
-        """The direct calls and jumps, by the address that they go to."""
+        """The direct calls and jumps, by the address that they go to; indirect calls are under NO_ADDRESS."""
         found: dict[int, list[int]] = {}
         for index, instruction in enumerate(self.instructions):
-            if instruction.target != NO_ADDRESS:
+            if instruction.target != NO_ADDRESS or instruction.kind & Kind.CALL:
                 found.setdefault(instruction.target, []).append(index)
         return found

@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -89,8 +89,7 @@ def annotate(
     `most_sampled` hottest.
     """
     attributor = Attributor(profile)
-    among = _landed_shares(profile, events) >= (_SMALLEST_DONOR if names else min(threshold, _SMALLEST_DONOR))
-    among |= np.array([any(_matches(each.name, name) for name in names) for each in profile.functions], bool)
+    among = _worth_correcting(profile, events, names, threshold)
     attributions = [attributor.attribute(event, among, advance) for event in events]
     tallies = [tally(attributor.program, attribution) for attribution in attributions]
     builder = _Builder(attributor.program, tallies, full, most_sampled)
@@ -105,14 +104,23 @@ def annotate(
     )
 
 
-def _landed_shares(profile: Profile, events: Sequence[int]) -> NDArray[np.float64]:
-    """Each function's largest share of any event."""
+def _worth_correcting(
+    profile: Profile, events: Sequence[int], names: Sequence[str], threshold: float
+) -> NDArray[np.bool_]:
+    """The functions that may be chosen, or may pass blame to one that is."""
     samples, largest = profile.samples, np.zeros(len(profile.functions))
     function = profile.locations.function[samples.location]
     for event in events:
         weights = np.bincount(function, samples.weight * (samples.event == event), len(largest))
         largest = np.maximum(largest, weights / (weights.sum() or 1))
-    return largest
+    if not names:
+        return largest >= min(threshold, _SMALLEST_DONOR)
+    is_named = np.array(
+        [any(_matches(each.name, name) for name in names) for each in profile.functions], bool
+    )
+    module = np.array([each.module for each in profile.functions])
+    is_nearby = np.isin(module, module[is_named]) | (not is_named.any())
+    return np.asarray(is_named | is_nearby & (largest >= _SMALLEST_DONOR))
 
 
 def _matches(function: str, name: str) -> bool:
@@ -120,14 +128,20 @@ def _matches(function: str, name: str) -> bool:
     return function == name or function.startswith((f"{name}(", f"{name}."))
 
 
+def _heat(instructions: Collection[Figures]) -> float:
+    return max(sum(each.landed for each in instructions), sum(each.blamed for each in instructions))
+
+
 def _choose(tallies: Sequence[Tally], names: Sequence[str], threshold: float) -> list[Function]:
-    heat: dict[Function, float] = defaultdict(float)
-    for function, by_address in (entry for each in tallies for entry in each.items()):
-        landed, blamed = np.sum([(figures.landed, figures.blamed) for figures in by_address.values()], axis=0)
-        heat[function] = max(heat[function], landed, blamed)
-    ranked = sorted(heat, key=lambda function: (-heat[function], function))
+    """Those that are hot in the first event come first."""
+    chosen: dict[Function, None] = {}
+    for each in tallies:
+        heat = {function: _heat(by_address.values()) for function, by_address in each.items()}
+        hot = [function for function in heat if names or heat[function] >= threshold - 1e-9]
+        chosen |= dict.fromkeys(sorted(hot, key=lambda function: (-heat[function], function)))
+    ranked = list(chosen)
     if not names:
-        return [function for function in ranked if heat[function] >= threshold - 1e-9]
+        return ranked
     for name in names:
         if not any(_matches(function.name, name) for function in ranked):
             known = [function.name for function in ranked]

@@ -31,7 +31,7 @@ class Blame(NamedTuple):
     share: float
     """Of the landing's weight."""
     is_known: bool
-    """If not, the trail ended at `culprit`: a function's entry, or a call that could not be followed."""
+    """As `Stretch.is_known`."""
 
 
 @dataclass

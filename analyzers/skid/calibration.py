@@ -28,7 +28,8 @@ Record = Callable[[Sequence[str], str, int], Profile]
 
 _MILLISECONDS = 400
 _FEWEST_SAMPLES = 200
-_TAIL = 0.995
+_STRAY = 0.01
+"""Of the commonest distance's samples."""
 
 
 class _Probe(NamedTuple):
@@ -43,9 +44,9 @@ PROBES = {
     "cpu-clock": _MISS._replace(period=200_000),
     "cycles": _MISS._replace(period=500_000),
     "cache-misses": _MISS,
-    "L1-dcache-load-misses": _MISS,
-    "LLC-load-misses": _MISS,
-    "dTLB-load-misses": _MISS,
+    "l1-dcache-load-misses": _MISS,
+    "llc-load-misses": _MISS,
+    "dtlb-load-misses": _MISS,
     "branches": _Probe("taken_branch", Kind.CONDITIONAL, 20_000),
     "branch-misses": _Probe("coin_toss", Kind.CONDITIONAL, 5000),
     "watchpoint": _Probe("watched_store", Kind.STORE, 11),
@@ -68,7 +69,7 @@ def calibrate(
                 calibration["events"][name] = _measure(profile, probe)
                 calibration["cpu"] = profile.info.machine.cpu
             except PmuscopeError as error:
-                skipped[name] = str(error)
+                skipped[name] = str(error).removeprefix(f"cannot open {event}: ")
     if not calibration["events"]:
         raise PmuscopeError(f"no event could be calibrated: {skipped['cpu-clock']}")
     return calibration, skipped
@@ -129,5 +130,5 @@ def _distances(graph: Graph, kind: int) -> dict[int, int]:
 
 def _shares(histogram: Floats) -> Floats:
     """Without the stray samples that the no-ops earn themselves."""
-    kept = histogram[: np.searchsorted(np.cumsum(histogram), _TAIL * histogram.sum()) + 1]
+    kept = np.trim_zeros(histogram * (histogram >= _STRAY * histogram.max()), "b")
     return np.asarray(kept / kept.sum())

@@ -64,7 +64,7 @@ def model_for(event: EventInfo, info: RecordingInfo, architecture: str) -> SkidM
     default = _AFTER_A_STALL if cause == Cause.TIME else _AFTER_AN_OVERFLOW
     calibration = info.notes.get("calibration") or saved_calibration(info.machine.cpu) or {}
     family = "cpu-clock" if event.kind == "clock" else _CALIBRATED_AS.get(cause, "")
-    for name in (event.name.partition(":")[0], family):
+    for name in (event.name.lower().partition(":")[0], family):
         if (measured := _measured(calibration, name)) is not None:
             return SkidModel(cause, _blend(measured, default), "calibration")
     return SkidModel(cause, default, "default")

@@ -9,6 +9,7 @@ from analyzers.code.graph import Exit
 from analyzers.code.instructions import Kind
 from analyzers.code.program import Place, Program
 from analyzers.skid.traffic import Traffic
+from collector.profile.model import NO_ADDRESS
 
 _UNLIKELY = 0.004
 """Paths below this chance are dropped, which bounds the work where joins follow joins."""
@@ -34,7 +35,7 @@ class Stretch(NamedTuple):
     """That the sample came this way."""
     route: Route
     is_known: bool = True
-    """If not, the trail ends here, and `last` stands in for whatever ran before it or inside it."""
+    """If not, the trail ends, and `last` stands in: a call that cannot be followed, or else the landing."""
 
 
 class _Step(NamedTuple):
@@ -69,6 +70,9 @@ class Walker:
             for step in steps:
                 step_chance = chance * step.weight / total
                 if step_chance < _UNLIKELY and step is not likeliest:
+                    continue
+                if step.place == place and not step.is_known:
+                    found.append(Stretch(landing, 1, distance + 1, step_chance, Route(), False))
                     continue
                 is_fused = fuses and _is_fused(step.place)
                 length = 1 if is_fused or not step.is_known else _run_length(step, reach - distance)
@@ -171,9 +175,12 @@ def _at(place: Place, position: int) -> Place:
 
 
 def _sites(function: Place | None, entry: Place) -> Sequence[Place]:
+    """Where the function can have gone to `entry`: by name or, failing that, through a pointer."""
     if function is None or function.module != entry.module:
         return []
-    return [_at(function, index) for index in function.graph.branches_to.get(entry.instruction.address, ())]
+    branches = function.graph.branches_to
+    found = branches.get(entry.instruction.address) or branches.get(NO_ADDRESS, [])
+    return [_at(function, index) for index in found]
 
 
 def _is_fused(place: Place) -> bool:

@@ -28,7 +28,7 @@ def _share(context: click.Context, option: click.Parameter, text: str) -> float:
 
 
 @click.command()
-@click.argument("path", metavar="PROFILE")
+@click.argument("path", metavar="[PROFILE]", default="profile.pmu")
 @click.option(
     "--function", "names", metavar="NAME", multiple=True, help="Only this function; may be repeated."
 )
@@ -101,20 +101,24 @@ def command(
 def _entries(found: Annotation) -> Iterator[dict[str, Any]]:
     for listing in found.listings:
         for index, (event, basis) in enumerate(zip(found.events, found.bases, strict=True)):
+            total = listing.total(index)
+            if not total.samples and not total.blamed:
+                continue
             instructions = [
                 {
-                    "address": listing.label(line),
+                    "address": f"{line.address:#x}",
                     "text": line.text or None,
                     "file": os.path.basename(line.path) or None,
                     "line": line.line or None,
                     **_shares(line.figures[index]),
                     "ambiguous": line.figures[index].is_ambiguous,
                     "path": line.path or None,
+                    "is_file_offset": listing.has_offsets,
                 }
                 for line in listing.lines
             ]
             names = {"function": listing.function, "binary": listing.binary, "event": event, "skid": basis}
-            yield {**names, **_shares(listing.total(index)), "instructions": instructions}
+            yield {**names, **_shares(total), "instructions": instructions}
 
 
 def _shares(figures: Figures) -> dict[str, float]:

@@ -1,0 +1,113 @@
+# x86-64 code for tests that place samples by hand. Each local label marks one instruction.
+# It is disassembled, not run.
+        .intel_syntax noprefix
+        .macro function name
+        .type \name, @function
+\name:
+        .endm
+        .macro finish name
+        .size \name, . - \name
+        .endm
+        .macro mark name
+        .pushsection .data
+at_\name: .quad 9f
+        .size at_\name, 8
+        .type at_\name, @object
+        .popsection
+9:
+        .endm
+        .text
+
+        function distant
+        mark far_load
+        mov rax, [rax]
+        .rept 20
+        add rbx, 1
+        .endr
+        mark far_test
+        test rbx, rbx
+        mark far_branch
+        jne distant
+        ret
+        finish distant
+
+        function neighbours
+        mark first_load
+        mov rax, [rdi]
+        mark second_load
+        mov rbx, [rsi]
+        add rcx, 1
+        add rcx, 1
+        mark after_loads
+        add rcx, 1
+        ret
+        finish neighbours
+
+        function entered_once
+        mov rdx, [rdi]
+1:      mark loop_head
+        add rax, 64
+        mark loop_compare
+        cmp [rax], rdx
+        jne 1b
+        ret
+        finish entered_once
+
+        function joined
+        test rdi, rdi
+        je 1f
+        add rax, 1
+        mark left_body
+        add rax, 1
+        mark left_branch
+        js 2f
+        ret
+1:      add rbx, 1
+        mark right_body
+        add rbx, 1
+        mark right_branch
+        js 2f
+        ret
+2:      mark join
+        ret
+        finish joined
+
+        function callee
+        mark callee_entry
+        add rax, 1
+        mark callee_load
+        mov rax, [rax]
+        mark callee_return
+        ret
+        finish callee
+
+        function caller
+        mark caller_load
+        mov rax, [rdi]
+        mark call
+        call callee
+        mark after_call
+        add rax, 1
+        mark indirect_call
+        call rdx
+        mark after_indirect_call
+        ret
+        finish caller
+
+        function filler
+        mov [rsi], rax
+        xor eax, eax
+        mark fill
+        rep stosb
+        mark bad_byte
+        .byte 0x06
+        ret
+        finish filler
+
+        .globl main
+        function main
+        mark outer_call
+        call caller
+        ret
+        finish main
+        .section .note.GNU-stack, "", @progbits
