@@ -25,10 +25,13 @@ busybox mount -t tracefs trace /sys/kernel/tracing
 busybox mount -t cgroup2 cgroup /sys/fs/cgroup
 busybox mount -t tmpfs tmp /tmp
 busybox ip link set lo up
+# Interrupts are slow here, and the kernel would answer by throttling every sampler.
+echo 0 > /proc/sys/kernel/perf_cpu_time_max_percent
 cd /project
 export PATH=/usr/bin:/bin:/usr/sbin:/sbin HOME=/tmp LANG=C.UTF-8 COLUMNS=120 PYTHONPATH=/project
 export PMUSCOPE_GUEST=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-python3 -m pytest {arguments}
+# The emulated CPUs take turns on one clock, so each counts the other's work too. Keep the second idle.
+taskset -c 0 python3 -m pytest {arguments}
 echo "{mark}$?"
 busybox poweroff -f
 """

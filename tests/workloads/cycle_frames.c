@@ -11,7 +11,7 @@
 
 #define SPIN_UNTIL(deadline) \
     while (cycles() < (deadline)) \
-        for (volatile int i = 0; i < 1000; i++) {}
+        for (int i = 0; i < 4000; i++) __asm__ volatile("")
 
 static int counter;
 
