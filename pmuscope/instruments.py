@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from analyzers.tuning.descriptions import Instruments
+from analyzers.tuning.descriptions import COUNTED_ENDINGS, Instruments
 from analyzers.tuning.processes import Command
 from collector.errors import PmuscopeError
 from collector.events.parser import parse_events
@@ -70,7 +70,8 @@ def _count(command: Command, seconds: float) -> dict[str, float]:
     with _silent_run(command, seconds) as run, Counters(run.target, selection.groups) as counters:
         counters.enable()
         run.begin()
-        run.status()
+        if (status := run.status()) not in COUNTED_ENDINGS:
+            raise PmuscopeError(f"the program exited with status {status}; it must run to status 0")
         counters.disable()
         counts = {name: n.value for name, n in zip(names, counters.read(), strict=True) if not n.never_ran}
     return counts if counts.get("instructions") else {}

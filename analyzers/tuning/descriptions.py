@@ -1,6 +1,7 @@
 """The descriptions of a program that need no timing: graph, source and counters."""
 
 import shutil
+import signal
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ HOT_SHARE = 0.9
 MAX_HOT_FUNCTIONS = 6
 MIN_SAMPLES = 5
 HARDWARE, SIMULATED = "hardware", "simulated"
+COUNTED_ENDINGS = (0, -signal.SIGXCPU, 128 + signal.SIGXCPU)
+"""A counted run ends well, or at its limit on CPU time."""
 _COUNTING_SECONDS = 600
 _SIMULATED_EVENTS = {
     "Dr": "loads",
@@ -151,6 +154,10 @@ def _simulate(program: Program, prefix: Command, command: Command) -> dict[str, 
     ]
     tool = ["valgrind", "-q", "--tool=cachegrind", "--vgdb=no", *options, *_SIMULATED_CACHES]
     outcome = run([*prefix, *tool, *command], _COUNTING_SECONDS)
+    if outcome.status not in COUNTED_ENDINGS:
+        raise PmuscopeError(
+            f"under cachegrind the program {outcome.ending}; it must run to status 0, and without AVX-512"
+        )
     totals: Counter[str] = Counter()
     for path in program.folder.glob("cachegrind.*"):
         lines = dict(
@@ -159,7 +166,7 @@ def _simulate(program: Program, prefix: Command, command: Command) -> dict[str, 
         totals.update(dict(zip(lines["events"].split(), map(int, lines["summary"].split()), strict=True)))
         path.unlink()
     if not totals["Ir"]:
-        raise PmuscopeError(f"cachegrind {outcome.ending} with no counts: {outcome.message[-200:]}")
+        raise PmuscopeError(f"cachegrind left no counts in {program.folder}; check that there is room")
     return {
         "instructions": totals["Ir"],
         **{name: totals[event] for event, name in _SIMULATED_EVENTS.items()},

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from analyzers.tuning.loops import innermost_loops
 
@@ -73,7 +74,12 @@ def read_graphs(module: str) -> Iterator[Graph]:
         headers, depths = innermost_loops(successors)
         strided = _strided_accesses(code, headers)
         features = [[*_count(block), *rest] for block, *rest in zip(code, strided, depths, strict=True)]
-        yield Graph(name.strip('"'), list(blocks), features, successors)
+        yield Graph(_symbol(name), list(blocks), features, successors)
+
+
+def _symbol(name: str) -> str:
+    """LLVM quotes an unusual name, and writes its bytes as \\XX."""
+    return unquote(name.strip('"').replace("%", "%25").replace("\\", "%"))
 
 
 def _read_blocks(body: str) -> dict[str, list[_Instruction]]:

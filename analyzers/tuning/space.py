@@ -27,7 +27,8 @@ class Space(NamedTuple):
 
 def read_space(path: Path = DEFAULT_SPACE) -> Space:
     try:
-        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        # Flags pasted from a web page come with no-break spaces.
+        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig").replace("\xa0", " ")))
     except UnicodeDecodeError:
         raise PmuscopeError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,9 @@ class Entry:
     def __init__(self, workshop: Workshop, space: Space, instruments: Instruments, built: Progress) -> None:
         self.name = workshop.name
         self._journal = Journal(workshop.folder / "times.jsonl")
-        self._expected: ExpectedOutput | None = None
         self.trials: dict[Path, Trial] = {}
-        self.baseline = self._enter(workshop.build(space.baseline), space.baseline)
+        self._baseline_binary = workshop.build(space.baseline)
+        self.baseline = self._enter(self._baseline_binary, space.baseline)
         self.description = workshop.journal.remember("description", lambda: _describe(workshop, instruments))
         self.tried: list[Trial] = []
         for flags in space.combinations:
@@ -57,7 +58,7 @@ class Entry:
         due = [path for path, trial in self.trials.items() if id(trial) in wanted and len(trial.times) < turn]
         for binary in random.sample(due, len(due)):
             trial = self.trials[binary]
-            expected, limit = self._reference()
+            expected, limit = self._reference
             if trial is self.baseline:
                 outcome = run([binary], _BASELINE_SECONDS)
                 require_success(outcome, self.name)
@@ -67,15 +68,14 @@ class Entry:
             trial.record(outcome, expected)
             self._journal.put(binary.name, {"times": trial.times, "dropped": trial.dropped})
 
+    @cached_property
     def _reference(self) -> tuple[ExpectedOutput, float]:
         """The baseline's output and the others' time limit, from two runs that also warm the machine."""
-        if self._expected is None:
-            first, second = (run([next(iter(self.trials))], _BASELINE_SECONDS) for _ in range(2))
-            require_success(first, self.name)
-            self._expected = ExpectedOutput(first)
-            self._expected.learn(second)
-            self._limit = _SLOWEST * second.seconds + 0.05
-        return self._expected, self._limit
+        first, second = (run([self._baseline_binary], _BASELINE_SECONDS) for _ in range(2))
+        require_success(first, self.name)
+        expected = ExpectedOutput(first)
+        expected.learn(second)
+        return expected, _SLOWEST * second.seconds + 0.05
 
     def example(self) -> Example:
         speedups = [trial.speedup_over(self.baseline) for trial in self.tried]

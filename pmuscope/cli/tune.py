@@ -129,9 +129,7 @@ def _warn_of_weak_checks(contest: Contest, subject: Subject) -> None:
         warn("the program prints no result, so a build that gets it wrong would pass; make it print one")
     elif contest.expected.unsteady:
         stream, index = next(iter(contest.expected.unsteady))
-        warn(
-            f"numbers that change between the baseline's runs go unchecked, as on line {index + 1} of {stream}"
-        )
+        warn(f"numbers that vary between baseline runs go unchecked, as on line {index + 1} of {stream}")
     if subject.program.build_template and all(trial is contest.baseline for trial in contest.tried.values()):
         warn(
             "every build gave the baseline's binary; check that --build passes {flags} on and rebuilds it all"

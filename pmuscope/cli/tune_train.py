@@ -18,7 +18,7 @@ from analyzers.tuning.training import Entry, build_corpus, make_model, time_corp
 from analyzers.tuning.workshop import DEFAULT_CORPUS, open_corpus
 from collector.errors import PmuscopeError
 from pmuscope.cli.output import progress, say, warn
-from pmuscope.cli.tuning_options import clang_option, compiler_messages, space_option, usable_space
+from pmuscope.cli.tuning_options import building, clang_option, space_option, usable_space
 from pmuscope.instruments import make_instruments
 
 
@@ -86,7 +86,7 @@ def command(
         if not os.access(output.parent, os.W_OK):
             raise PmuscopeError(f"cannot write to {output.parent}; name another file with -o")
     work = work or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pmuscope/tune-train")
-    with _exclusive(work), compiler_messages():
+    with _exclusive(work), building():
         workshops = open_corpus(corpus, compiler, work)
         with progress("Building") as advance:
             entries = build_corpus(workshops, space, make_instruments(warn), advance)

@@ -1,6 +1,7 @@
 """What `characterize`, `tune` and `tune-train` share."""
 
 import re
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -103,7 +104,7 @@ class Subject:
 
 @contextmanager
 def open_subject(options: dict[str, Any]) -> Iterator[Subject]:
-    with compiler_messages(), tempfile.TemporaryDirectory(prefix="pmuscope-tune-") as folder:
+    with building(), tempfile.TemporaryDirectory(prefix="pmuscope-tune-") as folder:
         program = Program(
             options["source"],
             list(options["arguments"]),
@@ -117,7 +118,11 @@ def open_subject(options: dict[str, Any]) -> Iterator[Subject]:
 
 
 @contextmanager
-def compiler_messages() -> Iterator[None]:
+def building() -> Iterator[None]:
+    """Shows the compiler's message if a build fails, and lets a signal end the builds and runs with us."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup keeps its meaning
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         yield
     except BuildError as error:

@@ -35,7 +35,7 @@ void variable_columns(int n, double a[n][n])
             a[i][j] = i;
 }
 
-void choose(int which)
+void choose_größe(int which)
 {
     switch (which) {
     case 1: puts("one"); break;

@@ -54,8 +54,8 @@ def test_a_walk_down_a_column_is_strided_however_it_is_written(graphs, name, str
 
 
 def test_a_switch_leads_to_each_case(graphs):
-    assert len(graphs["choose"].successors[0]) == 4
-    assert graphs["choose"].column("conditional_branch")[0] == 1
+    assert len(graphs["choose_größe"].successors[0]) == 4
+    assert graphs["choose_größe"].column("conditional_branch")[0] == 1
 
 
 def test_loops_nest_and_a_jump_into_one_is_not_a_loop():

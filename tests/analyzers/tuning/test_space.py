@@ -47,7 +47,8 @@ def test_products_leave_out_repeats_and_the_baseline_and_take_in_probes(tmp_path
     assert space.probes == [("-O2", "-c")]
 
 
-def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+def test_a_file_pasted_or_saved_on_windows_reads_the_same(tmp_path):
+    assert space_from(tmp_path, TEXT.replace(" ", "\xa0")) == space_from(tmp_path, TEXT)
     assert space_from(tmp_path, TEXT.replace("\n", "\r\n"), "utf-8-sig") == space_from(tmp_path, TEXT)
     with pytest.raises(PmuscopeError, match="save it as UTF-8"):
         space_from(tmp_path, TEXT, "utf-16")

@@ -51,3 +51,8 @@ def test_tables_name_the_function_and_its_blocks(output_format):
     kinds = ["--description", "source", "--description", "graph", "--function", "along_rows"]
     text = pmuscope("characterize", LOOPS, *kinds, "--format", output_format).stdout
     assert "along_rows" in text and "for.body" in text and "loop_depth" in text
+
+
+def test_a_run_that_crashed_is_not_described():
+    arguments = [WORKLOADS / "moody.c", "--description", "counters", "--", "-DCRASH"]
+    assert "must run to status 0" in pmuscope("characterize", *arguments, status=1).stderr
