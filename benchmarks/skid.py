@@ -72,6 +72,57 @@ DEVELOPMENT = [
     ),
     Case("Page faults on a store", "planted", "faults", [Culprit("first_touch", r"mov byte ptr")]),
 ]
+HELD_OUT = [
+    Case("Indexed load before a branch", "planted_later", "time", [Culprit("probe", r"mov .*\+ 0x10\]")]),
+    Case(
+        "Missing load before a return", "planted_later", "time", [Culprit("getter", _LOAD)], ("getter_loop",)
+    ),
+    Case(
+        "Missing load before a call",
+        "planted_later",
+        "time",
+        [Culprit("argument", _LOAD)],
+        ("argument_callee",),
+    ),
+    Case("Missing load in one arm of a jump table", "planted_later", "time", [Culprit("table_arm", _LOAD)]),
+    Case("Chain of remainders", "planted_later", "time", [Culprit("remainders", "div")]),
+    Case(
+        "Call through a pointer that misses",
+        "planted_later",
+        "time",
+        [Culprit("virtual_call", "call")],
+        ("method",),
+    ),
+    Case(
+        "Watched stores in arms that join, at 3:1",
+        "planted_later",
+        "writes",
+        [Culprit("arms_that_join", _STORE + "3", 0.75), Culprit("arms_that_join", _STORE + "4", 0.25)],
+    ),
+    Case(
+        "Watched store in a cold part",
+        "planted_later",
+        "writes",
+        [Culprit("cold_store.cold", _STORE + "5")],
+        ("cold_store",),
+    ),
+    Case(
+        "Watched store before a tail call",
+        "planted_later",
+        "writes",
+        [Culprit("tail_store", _STORE + "6")],
+        ("tail_store_callee",),
+    ),
+    Case(
+        "Page faults on a load and a store, at 3:1",
+        "planted_later",
+        "faults",
+        [
+            Culprit("faults_at_three_to_one", "mov.*byte ptr", 0.75),
+            Culprit("faults_at_three_to_one", "mov word ptr", 0.25),
+        ],
+    ),
+]
 
 
 def _pmuscope(*arguments: object) -> str:
@@ -85,11 +136,14 @@ def _pmuscope(*arguments: object) -> str:
 def _annotate(program: str, mode: str, folder: Path) -> list[dict[str, Any]]:
     binary, profile = folder / program, folder / f"{program}-{mode}.pmu"
     if not binary.exists():
-        subprocess.run(["gcc", "-O2", "-no-pie", WORKLOADS / f"{program}.c", "-o", binary], check=True)
+        subprocess.run(
+            ["gcc", "-O2", "-no-pie", "-fno-omit-frame-pointer", WORKLOADS / f"{program}.c", "-o", binary],
+            check=True,
+        )
     cell = re.search(r"^(\w+) . cell$", subprocess.check_output(["nm", binary], text=True), re.MULTILINE)
     event, period = _EVENTS[mode]
     event = event.format(cell=f"{int(cell[1], 16):#x}" if cell else "")
-    _pmuscope("collect", "-q", "-e", event, "-c", period, "-o", profile, "--", binary, mode)
+    _pmuscope("collect", "-qg", "-e", event, "-c", period, "-o", profile, "--", binary, mode)
     return list(json.loads(_pmuscope("annotate", profile, "--threshold=0", "--format=json"))["functions"])
 
 
@@ -118,7 +172,7 @@ def run(cases: list[Case]) -> Iterator[Score]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one case only")
-    suites = {"Development cases": DEVELOPMENT}
+    suites = {"Development cases": DEVELOPMENT, "Held-out cases": HELD_OUT}
     if parser.parse_args().quick:
         suites = {"Development cases": DEVELOPMENT[-1:]}
     for title, cases in suites.items():
