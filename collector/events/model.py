@@ -59,6 +59,8 @@ class Event:
     scale: float = 1.0
     """Turns a count into `unit`."""
     unit: str = ""
+    optional: bool = False
+    """Part of a preset, which makes do without it where it does not open."""
 
     def user_only(self) -> Self:
         """The same event without kernel code, under the name that says so."""

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,7 +76,8 @@ def _preset(name: str, sysfs: Path) -> list[EventGroup]:
     for variant in _data()["presets"][name]:
         if "cpu" not in variant or re.search(variant["cpu"], _cpu_identity(sysfs)):
             with contextlib.suppress(PmuscopeError):
-                return parse_events(variant["events"], sysfs)
+                groups = parse_events(variant["events"], sysfs)
+                return [tuple(replace(event, optional=True) for event in group) for group in groups]
     raise PmuscopeError(
         f"this CPU has no events for preset {name!r}; `pmuscope list` shows the presets that work"
     )

@@ -1,7 +1,6 @@
 """Finds out what the kernel grants by asking it. Versions are never compared."""
 
 import contextlib
-import errno
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -31,7 +30,8 @@ class Variant(NamedTuple):
 def variants(group: Sequence[Event]) -> list[Variant]:
     """One for each kind of core, or unit of an uncore PMU. Members that open anywhere join each."""
     encodings = [(position, encoding) for position, event in enumerate(group) for encoding in event.encodings]
-    bound = {encoding.pmu: encoding.cpus for _, encoding in encodings if encoding.cpus is not None}
+    # A kind of core has no CPUs while all of them are offline.
+    bound = {encoding.pmu: encoding.cpus for _, encoding in encodings if encoding.cpus}
     return [
         Variant(cpus, [member for member in encodings if member[1].cpus is None or member[1].pmu == pmu])
         for pmu, cpus in bound.items()
@@ -42,46 +42,84 @@ def may_watch_cpus() -> bool:
     return opens(dummy_attr(), Site(cpu=min(online_cpus())))
 
 
-def _trial_site(encoding: Encoding, cpu_wide: bool) -> Site:
-    if encoding.counts_tasks and not cpu_wide:
+def _trial_site(variant: Variant, cpu_wide: bool) -> Site:
+    if not cpu_wide:
         return OWN_THREAD
     online = online_cpus()
-    return Site(cpu=min(online & (encoding.cpus or online) or online))
+    return Site(cpu=min(online & (variant.cpus or online) or online))
 
 
-def _precisions(event: Event, is_sampled: bool) -> Sequence[int]:
-    if event.precise not in (None, MOST_PRECISE):
-        return [event.precise or 0]
-    # Other architectures accept any level and ignore it, which would record a precision that was not got.
+def _precisions(event: Event, is_sampled: bool) -> range:
+    """The levels worth trying, lowest first."""
+    asked = None if event.precise == MOST_PRECISE else event.precise
+    if event.kind == EventKind.OTHER:
+        return range(asked or 0, (asked or 0) + 1)
+    # All else accepts any level and ignores it, which would record a precision that was not got.
     has_levels = is_sampled and event.kind == EventKind.HARDWARE and os.uname().machine == "x86_64"
-    return [3, 2, 1, 0] if has_levels else [0]
+    return range((3 if asked is None else asked) + 1 if has_levels else 1)
 
 
-def negotiate(event: Event, sampling: Attr | None = None, *, cpu_wide: bool = False) -> Event:
-    """The event as it opens here: as precise as can be, for user code alone if need be. Raises Refusal."""
-    candidate = event
+def negotiate(
+    event: Event, sampling: Attr | None = None, *, cpu_wide: bool = False, leader: Event | None = None
+) -> Event:
+    """The event as it opens here: least precise, and for user code alone if need be. Raises Refusal.
+
+    Some open only behind their group's `leader`, as Intel's top-down events do behind `slots`.
+    """
+    candidate, fields = event, sampling or {}
     while True:
-        refusal = None
+        refusals = []
         for precise in _precisions(event, bool(sampling)):
             trial = replace(candidate, precise=precise)
-            if not (refusal := _try(trial, sampling or {}, cpu_wide)):
+            refusal = _try([trial], fields, cpu_wide)
+            if not refusal or (leader and not _try([leader, trial], fields, cpu_wide)):
                 return trial
-        assert refusal
-        if refusal.reason != "permission" or candidate.levels_named or cpu_wide:
-            raise Refusal(event.name, refusal.reason, refusal.advice)
+            refusals.append(refusal)
+        if refusals[0].reason != "permission" or candidate.levels_named or cpu_wide:
+            raise Refusal(event.name, refusals[0].reason, refusals[0].advice)
         candidate = event.user_only()
 
 
-def _try(event: Event, fields: Attr, cpu_wide: bool) -> Refusal | None:
-    for encoding in event.encodings:
-        attr, site = (
-            {**event_attr(event, encoding), **fields, "disabled": True},
-            _trial_site(encoding, cpu_wide),
-        )
-        try:
-            Descriptor(attr, site).close()
-        except OSError as error:
-            return explain(error, event, attr, site)
+def sharpen(group: Sequence[Event], asked: Sequence[Event], sampling: Attr, *, cpu_wide: bool) -> list[Event]:
+    """Raises each member's precision, up to what was `asked`, as far as the whole group still runs.
+
+    Precision is not free: PEBS moves an event from a fixed counter to a general one, and IBS to another PMU.
+    """
+    sharpest = list(group)
+    for position in sorted(range(len(group)), key=lambda position: asked[position].precise is None):
+        for precise in reversed(_precisions(asked[position], is_sampled=True)):
+            trial = sharpest.copy()
+            trial[position] = replace(group[position], precise=precise)
+            if trial == sharpest or gets_counters(trial, sampling, cpu_wide=cpu_wide):
+                sharpest = trial
+                break
+    return sharpest
+
+
+@contextlib.contextmanager
+def _trial(group: Sequence[Event], variant: Variant, fields: Attr, cpu_wide: bool) -> Iterator[Descriptor]:
+    """Opens the group, disabled, and yields its leader. Raises Refusal."""
+    site = _trial_site(variant, cpu_wide)
+    with contextlib.ExitStack() as opened:
+        leader = None
+        for position, encoding in variant.members:
+            attr = {**event_attr(group[position], encoding), **fields, "disabled": True}
+            try:
+                descriptor = opened.enter_context(Descriptor(attr, site, leader))
+            except OSError as error:
+                raise explain(error, group[position], attr, site) from error
+            leader = leader or descriptor
+        assert leader
+        yield leader
+
+
+def _try(group: Sequence[Event], fields: Attr, cpu_wide: bool) -> Refusal | None:
+    try:
+        for variant in variants(group):
+            with _trial(group, variant, fields, cpu_wide):
+                pass
+    except Refusal as refusal:
+        return refusal
     return None
 
 
@@ -97,22 +135,16 @@ def _running_on(cpus: frozenset[int] | None) -> Iterator[bool]:
         os.sched_setaffinity(0, allowed)
 
 
-def gets_counters(group: Sequence[Event], sampling: Attr | None = None) -> bool:
+def gets_counters(group: Sequence[Event], sampling: Attr | None = None, *, cpu_wide: bool = False) -> bool:
     """A group can open and yet never run: too large, or short of a counter that the NMI watchdog holds."""
-    return all(_variant_runs(group, variant, sampling or {}) for variant in variants(group))
+    try:
+        return all(_variant_runs(group, variant, sampling or {}, cpu_wide) for variant in variants(group))
+    except Refusal as refusal:
+        return refusal.reason == "limit"  # which says nothing of counters, and is explained later
 
 
-def _variant_runs(group: Sequence[Event], variant: Variant, fields: Attr) -> bool:
-    with _running_on(variant.cpus) as is_there, contextlib.ExitStack() as opened:
-        leader = None
-        for position, encoding in variant.members:
-            attr = {**event_attr(group[position], encoding), **fields, "disabled": True}
-            try:
-                descriptor = opened.enter_context(Descriptor(attr, _trial_site(encoding, False), leader))
-            except OSError as error:
-                return leader is None or error.errno in (errno.EMFILE, errno.ENFILE)
-            leader = leader or descriptor
-        assert leader
+def _variant_runs(group: Sequence[Event], variant: Variant, fields: Attr, cpu_wide: bool) -> bool:
+    with _running_on(variant.cpus) as is_there, _trial(group, variant, fields, cpu_wide) as leader:
         leader.enable()
         deadline = time.thread_time() + _SCHEDULING_CPU_SECONDS
         while is_there and not ((reading := leader.read()) and reading.running):

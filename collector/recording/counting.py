@@ -1,12 +1,12 @@
 """Counting without sampling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from collector._native import lib
 from collector.events.model import Event, EventGroup, EventKind
 from collector.kernel.cpus import online_cpus
-from collector.kernel.descriptor import TIMES, Site, event_attr
+from collector.kernel.descriptor import TIMES, Site, dummy_attr, event_attr
 from collector.kernel.limits import reserve_descriptors
 from collector.kernel.probe import Variant, variants
 from collector.recording.meters import Count, Meter, Totals
@@ -14,9 +14,19 @@ from collector.recording.opening import OpenEvents
 from collector.recording.targets import Target, idle_times
 
 
-def is_on_some_cores_only(event: Event) -> bool:
-    sets = [encoding.cpus for encoding in event.encodings]
-    return all(sets) and not online_cpus() <= frozenset().union(*filter(None, sets))
+def own_cpus(event: Event) -> frozenset[int]:
+    """The CPUs of an event that only some kinds of core have; empty for any other."""
+    sets = [encoding.cpus for encoding in event.encodings if encoding.cpus is not None]
+    served = frozenset[int]().union(*sets)
+    return frozenset() if not served or online_cpus() <= served else served
+
+
+def keep_own_time(meter: Meter, events: Mapping[int, Event], tid: int, opened: OpenEvents) -> None:
+    """A task's time on another kind of core is not time off the counter, and must not be scaled up."""
+    cpus = {index: own_cpus(event) for index, event in events.items()}
+    for cpu in sorted(frozenset[int]().union(*cpus.values())):
+        dummy = opened.open(None, dummy_attr(), Site(tid, cpu))
+        meter.add_timekeeper(dummy, [index for index in cpus if cpu in cpus[index]])
 
 
 def counted_levels(event: Event) -> tuple[bool, bool]:
@@ -38,7 +48,8 @@ class Counters:
         self._times_at_start = self._times = (0.0, 0.0)
         self._is_on = False
         sites = len(target.tids or target.cpus or online_cpus())
-        reserve_descriptors(sites * (1 + sum(len(event.encodings) for event in self.events)))
+        timekeepers = sum(len(own_cpus(event)) for event in self.events) if target.follows_tasks else 0
+        reserve_descriptors(sites * (1 + timekeepers + sum(len(event.encodings) for event in self.events)))
         try:
             if target.follows_tasks:
                 self._open.for_each_task(lambda tid: self._open_at(Site(tid=tid)))
@@ -109,10 +120,9 @@ class Counters:
     def _open_at(self, site: Site) -> None:
         first = 0
         for group in self._groups:
-            partial = (
-                first + i for i, event in enumerate(group) if site.cpu < 0 and is_on_some_cores_only(event)
-            )
-            meter = Meter(site.cpu, frozenset(partial))
+            meter = Meter(site.cpu)
+            if site.cpu < 0:
+                keep_own_time(meter, dict(enumerate(group, first)), site.tid, self._open)
             for variant in variants(group):
                 if site.cpu < 0:
                     self._open_variant(group, variant, site, meter, first)

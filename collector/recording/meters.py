@@ -1,6 +1,7 @@
 """Totals from readings. Each interval is scaled by its own times and then added, so a total never falls."""
 
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -41,10 +42,16 @@ class _Input:
     descriptor: Descriptor
     events: Sequence[int]
     last: Reading
+    read_at: int = field(default_factory=time.monotonic_ns)
 
     def advance(self) -> Reading:
         """What was added since the last time."""
-        before, self.last = self.last, self.descriptor.read() or self.last
+        reading, since, self.read_at = self.descriptor.read(), self.read_at, time.monotonic_ns()
+        if not reading:
+            # A pinned event that lost its counter stops its own clock too, and would pass for a true zero.
+            missed = self.read_at - since if self.descriptor.attr.get("pinned") else 0
+            return Reading((0,) * len(self.events), missed, 0)
+        before, self.last = self.last, reading
         values = tuple(max(new - old, 0) for new, old in zip(self.last.values, before.values, strict=False))
         return Reading(values, self.last.enabled - before.enabled, self.last.running - before.running)
 
@@ -55,13 +62,18 @@ class Meter:
 
     cpu: int = -1
     unscaled: frozenset[int] = frozenset()
-    """Events that are never multiplexed, or whose missing time may be time on another kind of core."""
+    """Events that are never multiplexed."""
     _inputs: list[_Input] = field(default_factory=list)
+    _timekeepers: list[_Input] = field(default_factory=list)
     _unseen: dict[int, int] = field(default_factory=dict)
 
     def add(self, descriptor: Descriptor, events: Sequence[int] = ()) -> None:
         """With no events, the descriptor only keeps the time."""
         self._inputs.append(_Input(descriptor, events, Reading((0,) * len(events), 0, 0)))
+
+    def add_timekeeper(self, dummy: Descriptor, events: Sequence[int]) -> None:
+        """For events of one kind of core. They could have run only while one of their timekeepers did."""
+        self._timekeepers.append(_Input(dummy, events, Reading((0,), 0, 0)))
 
     def advance(self) -> dict[int, Count]:
         """What each event added since the last time."""
@@ -72,7 +84,13 @@ class Meter:
             enabled = max(enabled, delta.enabled)
             for event, value in zip(source.events, delta.values, strict=False):
                 raw[event] += Count(value, 0, delta.running)
-        return {event: self._scaled(event, count, enabled) for event, count in raw.items()}
+        on_own_cores: Counter[int] = Counter()
+        for keeper in self._timekeepers:
+            on_own_cores.update(dict.fromkeys(keeper.events, keeper.advance().running))
+        return {
+            event: self._scaled(event, count, on_own_cores.get(event, enabled))
+            for event, count in raw.items()
+        }
 
     def _scaled(self, event: int, raw: Count, enabled: int) -> Count:
         if event in self.unscaled:

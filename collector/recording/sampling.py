@@ -10,7 +10,7 @@ from collector.kernel.cpus import online_cpus, present_cpus
 from collector.kernel.descriptor import TIMES, Attr, Descriptor, Site, dummy_attr, event_attr, opens
 from collector.kernel.limits import reserve_descriptors
 from collector.kernel.probe import variants
-from collector.recording.counting import counted_levels, is_on_some_cores_only
+from collector.recording.counting import counted_levels, keep_own_time
 from collector.recording.layout import Layout, Unit
 from collector.recording.meters import Meter, Totals
 from collector.recording.opening import OpenEvents
@@ -133,17 +133,14 @@ class Sampler:
         for unit in self._layout.units:
             if unit.cpu_wide:
                 continue
-            members = zip(unit.indices, unit.events, strict=True)
-            unscaled = (
-                i
-                for i, event in members
-                if event.kind == EventKind.WATCHPOINT or is_on_some_cores_only(event)
+            meter = Meter(
+                unscaled=frozenset(unit.indices if unit.events[0].kind == EventKind.WATCHPOINT else ())
             )
-            meter = Meter(unscaled=frozenset(unscaled))
             for cpu in self._cpus:
                 self._open_unit(unit, Site(tid, cpu), meter)
             if unit.counts_itself:
                 meter.add(self._events.open(None, dummy_attr(), Site(tid)))
+                keep_own_time(meter, dict(zip(unit.indices, unit.events, strict=True)), tid, self._events)
                 self.totals.meters.append(meter)
 
     def _open_unit(self, unit: Unit, site: Site, meter: Meter) -> None:

@@ -8,7 +8,7 @@ from collector.events.model import Event, EventGroup, EventKind
 from collector.events.parser import parse_events
 from collector.events.presets import default_groups
 from collector.kernel.descriptor import Attr
-from collector.kernel.probe import gets_counters, negotiate
+from collector.kernel.probe import gets_counters, negotiate, sharpen
 from collector.kernel.refusals import Refusal
 
 SOFTWARE_DEFAULTS = "cpu-clock,page-faults"
@@ -43,7 +43,7 @@ def select_events(
         _add(selection, parse_events(SOFTWARE_DEFAULTS), cpu_wide, sampling, optional=False)
         cause = "this machine has no PMU" if refusal.reason == "no_pmu" else "no hardware event opens here"
         selection.notices.append(f"{cause}, so the default events are cpu-clock and page-faults")
-    elif not asked and selection.refused:
+    elif selection.refused and not (asked and optional):
         selection.notices.append(
             f"left out, since this PMU does not offer them: {', '.join(selection.refused)}"
         )
@@ -58,34 +58,69 @@ def _add(
     selection: Selection, groups: Sequence[EventGroup], cpu_wide: bool, sampling: Attr | None, optional: bool
 ) -> None:
     for group in groups:
-        pieces: list[list[Event]] = []
+        pieces = _Pieces(cpu_wide, sampling)
+        refused: dict[str, Refusal] = {}
         for event in group:
-            if not cpu_wide and not all(encoding.counts_tasks for encoding in event.encodings):
-                raise PmuscopeError(f"{event.name} counts a whole socket or device, not a task; add -a")
             try:
-                opened = negotiate(event, sampling, cpu_wide=cpu_wide)
+                opened = pieces.negotiate(event)
                 # Samples are told apart by their event's name, so one that two presets share is sampled once.
                 if not (sampling and opened.name in selection.requested):
-                    _place(opened, pieces, sampling)
+                    pieces.place(opened, event)
                     selection.requested[opened.name] = event.name
             except Refusal as refusal:
-                if not optional:
+                refused[event.name] = refusal
+                # A preset does without some of its events, but it takes two to make a ratio.
+                if not optional and not (event.optional and len(group) - len(refused) > 1):
                     raise
-                selection.refused[event.name] = refusal
-        selection.groups += map(tuple, pieces)
-        if len(pieces) > 1:
-            selection.notices.append(
-                f"the group of {group[0].name} does not fit on the counters at once, so it is split in "
-                f"{len(pieces)}; ratios across the pieces compare different moments"
+        selection.refused |= refused
+        selection.groups += pieces.finish(selection.notices)
+
+
+@dataclass
+class _Pieces:
+    """One group that was asked for, cut where it does not fit on the counters."""
+
+    cpu_wide: bool
+    sampling: Attr | None
+    _pieces: list[list[Event]] = field(default_factory=list)
+    _asked: dict[Event, Event] = field(default_factory=dict)
+
+    def negotiate(self, event: Event) -> Event:
+        if not self.cpu_wide and not all(encoding.counts_tasks for encoding in event.encodings):
+            raise PmuscopeError(f"{event.name} counts a whole socket or device, not a task; add -a")
+        leader = self._pieces[-1][0] if self._pieces else None
+        return negotiate(event, self.sampling, cpu_wide=self.cpu_wide, leader=leader)
+
+    def place(self, event: Event, asked: Event) -> None:
+        """In the last piece if that still runs with the event, else in a new one."""
+        is_scarce = event.kind in (EventKind.HARDWARE, EventKind.OTHER)
+        if self._pieces and (not is_scarce or self._runs([*self._pieces[-1], event])):
+            self._pieces[-1].append(event)
+        elif not is_scarce or self._runs([event]):
+            self._pieces.append([event])
+        else:
+            raise Refusal(event.name, "never_runs", NEVER_RUNS)
+        self._asked[event] = asked
+
+    def finish(self, notices: list[str]) -> list[EventGroup]:
+        if len(self._pieces) > 1:
+            notices.append(
+                f"the group of {self._pieces[0][0].name} does not fit on the counters at once, so it is "
+                f"split in {len(self._pieces)}; ratios across the pieces compare different moments"
             )
+        return [tuple(self._sharpened(piece, notices)) for piece in self._pieces]
 
+    def _runs(self, piece: list[Event]) -> bool:
+        return gets_counters(piece, self.sampling, cpu_wide=self.cpu_wide)
 
-def _place(event: Event, pieces: list[list[Event]], sampling: Attr | None) -> None:
-    """In the group's last piece if it still runs with the event, else in a new one."""
-    is_scarce = event.kind in (EventKind.HARDWARE, EventKind.OTHER)
-    if pieces and (not is_scarce or gets_counters([*pieces[-1], event], sampling)):
-        pieces[-1].append(event)
-    elif not is_scarce or gets_counters([event], sampling):
-        pieces.append([event])
-    else:
-        raise Refusal(event.name, "never_runs", NEVER_RUNS)
+    def _sharpened(self, piece: list[Event], notices: list[str]) -> list[Event]:
+        if not self.sampling:
+            return piece
+        asked = [self._asked[event] for event in piece]
+        granted = sharpen(piece, asked, self.sampling, cpu_wide=self.cpu_wide)
+        notices += [
+            f"{event.name} is sampled at precision {event.precise}, the most that it gets here"
+            for event, wish in zip(granted, asked, strict=True)
+            if (event.precise or 0) < (wish.precise or 0)
+        ]
+        return granted

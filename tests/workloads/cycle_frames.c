@@ -11,7 +11,7 @@
 
 #define SPIN_UNTIL(deadline) \
     while (cycles() < (deadline)) \
-        for (int i = 0; i < 4000; i++) __asm__ volatile("")
+        for (int i = 0; i < 4000; i++) __asm__ volatile("");
 
 static int counter;
 
