@@ -158,7 +158,9 @@ class _Reader:
 
     def _read_tables(self, rows_of_part: dict[str, Integers], locations: _Index) -> dict[str, Table]:
         tables = {}
-        for name in sorted({file.parent.name for file in self._path.glob("*/*.parquet")} - _REQUIRED.keys()):
+        for name in sorted(
+            {file.parent.name for file in self._path.glob("[!.]*/*.parquet")} - _REQUIRED.keys()
+        ):
             pieces = []
             for file, part in self._parts([file for file in self._files(name) if file.name in rows_of_part]):
                 for column, ids in part.items():

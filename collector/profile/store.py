@@ -1,0 +1,103 @@
+"""What a store holds: a profile for each hour, as `host=NAME/date=YYYY-MM-DD/HHMMSS-xxxx/`.
+
+A profile has a part for each minute. All rows of a part have one `time`, the middle of its span, and the
+manifest's `notes["parts"]` has each part's totals, so any run of parts is a profile with a true coverage.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from collector.profile.info import EventInfo, RecordingInfo
+from collector.profile.merge import intern
+from collector.profile.model import Profile, Task
+from collector.profile.rows import distinct_rows, sum_by
+
+PARTS = "parts"
+_ADDED = ("samples", "total", "lost", "throttles")
+_KEPT_FOR_A_PART = (*_ADDED, "running", "total_is_estimate")
+_PROFILE_NAME = "[0-9]" * 6 + "-*"
+
+
+def stored_profiles(path: Path) -> list[Path]:
+    """Those of a store, of one of its hosts or of one of its days, oldest first."""
+    patterns = (f"host=*/date=*/{_PROFILE_NAME}", f"date=*/{_PROFILE_NAME}")
+    found = [profile for pattern in patterns for profile in path.glob(pattern)]
+    if path.resolve().name.startswith("date="):
+        found += path.glob(_PROFILE_NAME)
+    return sorted(found, key=lambda profile: profile.parts[-2:])
+
+
+def middle(info: RecordingInfo) -> int:
+    return (info.start + info.end) // 2
+
+
+def aggregate(profile: Profile, time: int | None = None) -> Profile:
+    """One row for each event, stack, cgroup, process name and thread name. PIDs and CPUs are dropped."""
+    samples = profile.samples
+    tasks: dict[Task, int] = {}
+    task = intern((task._replace(pid=-1, tid=-1) for task in profile.tasks), tasks)[samples.task]
+    exact = samples.exact.view(np.int8)
+    firsts, row = distinct_rows([samples.event, task, samples.location, samples.stack, exact])
+    rows = replace(
+        samples.take(firsts),
+        time=np.full(len(firsts), middle(profile.info) if time is None else time),
+        cpu=np.full(len(firsts), -1),
+        task=task[firsts],
+        weight=sum_by(row, samples.weight, len(firsts)),
+        count=sum_by(row, samples.count, len(firsts)),
+    )
+    return replace(profile, samples=rows, tasks=list(tasks), tables={})
+
+
+def describe_part(info: RecordingInfo) -> dict[str, Any]:
+    """An entry of `notes["parts"]`."""
+    events = [{name: getattr(event, name) for name in _KEPT_FOR_A_PART} for event in info.events]
+    return {"start": info.start, "end": info.end, "events": events}
+
+
+def parts_of(info: RecordingInfo) -> list[RecordingInfo]:
+    """The inverse of `describe_part`, for a whole manifest. Raises KeyError, TypeError or ValueError."""
+    return [
+        replace(
+            info,
+            start=int(part["start"]),
+            end=int(part["end"]),
+            events=[
+                replace(event, **{name: type(getattr(event, name))(own[name]) for name in _KEPT_FOR_A_PART})
+                for event, own in zip(info.events, part["events"], strict=True)
+            ],
+            notes={},
+        )
+        for part in info.notes[PARTS]
+    ]
+
+
+def add_up(parts: Sequence[RecordingInfo]) -> RecordingInfo:
+    """Events are matched by name. All else is the last part's."""
+    spans: dict[str, list[tuple[EventInfo, int]]] = {}
+    for part in parts:
+        for event in part.events:
+            spans.setdefault(event.name, []).append((event, max(part.end - part.start, 1)))
+    return replace(
+        parts[-1],
+        source="service",
+        events=[_add_events(of_event) for of_event in spans.values()],
+        start=min(part.start for part in parts),
+        end=max(part.end for part in parts),
+        warnings=[],
+        notes=dict(parts[-1].notes),
+    )
+
+
+def _add_events(spans: Sequence[tuple[EventInfo, int]]) -> EventInfo:
+    sums: dict[str, Any] = {name: sum(getattr(event, name) for event, _ in spans) for name in _ADDED}
+    return replace(
+        spans[-1][0],
+        **sums,
+        total_is_estimate=any(event.total_is_estimate for event, _ in spans),
+        running=sum(event.running * span for event, span in spans) / sum(span for _, span in spans),
+    )

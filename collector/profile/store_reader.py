@@ -1,0 +1,103 @@
+"""Reads a span of a store as one profile, even while its service writes, compacts and expires it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from collector.errors import PmuscopeError
+from collector.profile.caveats import caveats
+from collector.profile.info import RecordingInfo
+from collector.profile.manifest import MANIFEST, read_manifest
+from collector.profile.merge import merge, select_samples
+from collector.profile.model import Profile
+from collector.profile.reader import read_profile
+from collector.profile.store import add_up, aggregate, middle, parts_of, stored_profiles
+from collector.profile.times import format_time, parse_span
+
+# Past this many rows, each further profile is summed over its minutes, so that a week fits in memory.
+_MOST_ROWS_BY_MINUTE = 2_000_000
+_MOST_WARNINGS = 5
+
+
+def is_store(path: Path) -> bool:
+    """A store, or one of its hosts, days or hours."""
+    if (path / MANIFEST).is_file():
+        return read_manifest(path).source == "service"
+    return path.is_dir() and (any(path.glob("host=*")) or bool(stored_profiles(path)))
+
+
+def read_store(
+    path: Path,
+    since: str | None = None,
+    until: str | None = None,
+    advance: Callable[[int, int], None] = lambda done, total: None,
+) -> Profile:
+    """The parts whose middle lies in the span, with their own totals."""
+    span = range(*parse_span(since, until))
+    problems: list[str] = []
+    held = _list_parts(path, problems)
+    chosen = {
+        profile: within
+        for profile, parts in held.items()
+        if (within := [part for part in parts if middle(part) in span])
+    }
+    pieces: list[Profile] = []
+    by_minute = sum(event.samples for parts in chosen.values() for p in parts for event in p.events)
+    for done, (profile, parts) in enumerate(chosen.items()):
+        advance(done, len(chosen))
+        if piece := _read_parts(profile, parts, problems):
+            pieces.append(piece if by_minute <= _MOST_ROWS_BY_MINUTE else aggregate(piece))
+    if not pieces:
+        raise PmuscopeError(problems[0] if problems else _say_what_is_held(path, held))
+    info = add_up([piece.info for piece in pieces])
+    hosts = sorted({piece.info.machine.host for piece in pieces})
+    info.target = f"all CPUs of {hosts[0] if len(hosts) == 1 else f'{len(hosts)} hosts'}"
+    info.complete = not problems
+    if len(problems) > _MOST_WARNINGS:
+        problems[_MOST_WARNINGS:] = [f"{len(problems) - _MOST_WARNINGS} more profiles of {path} are damaged"]
+    info.warnings = problems + [line for event in info.events for line in caveats(event)]
+    whole = merge(pieces, info)
+    return replace(whole, samples=whole.samples.take(np.argsort(whole.samples.time, kind="stable")))
+
+
+def _list_parts(path: Path, problems: list[str]) -> dict[Path, list[RecordingInfo]]:
+    for folder in (path, *path.glob("host=*")):
+        os.listdir(folder)  # a glob would pass over a folder that we may not read
+    held = {}
+    for profile in [path] if (path / MANIFEST).exists() else stored_profiles(path):
+        try:
+            held[profile] = parts_of(read_manifest(profile))
+        except PmuscopeError as error:
+            if (profile / "samples").exists():  # else it was just made, or has just expired
+                problems.append(str(error))
+        except (KeyError, TypeError, ValueError):
+            problems.append(f"{profile / MANIFEST} is damaged, so its hour is left out")
+    return held
+
+
+def _read_parts(path: Path, parts: list[RecordingInfo], problems: list[str]) -> Profile | None:
+    for _ in range(4):  # compaction may replace each of the three tables under us
+        files = set(path.glob("[!.]*/*.parquet"))
+        try:
+            profile = read_profile(path)
+        except PmuscopeError:
+            return None  # it has just expired
+        if all(file.exists() for file in files):
+            break
+    problems += profile.info.warnings
+    chosen = select_samples(profile, np.isin(profile.samples.time, [middle(part) for part in parts]))
+    return replace(chosen, info=add_up(parts))
+
+
+def _say_what_is_held(path: Path, held: dict[Path, list[RecordingInfo]]) -> str:
+    parts = [part for of_profile in held.values() for part in of_profile]
+    if not parts:
+        return f"the store {path} holds nothing yet; its service writes a part each minute"
+    whole = add_up(parts)
+    return (
+        f"the store {path} has no part in that span; it holds {format_time(whole.start)} to "
+        f"{format_time(whole.end)}, a minute at a time, so widen --since and --until"
+    )

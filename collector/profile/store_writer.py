@@ -1,0 +1,133 @@
+"""Appends to a store, and keeps it within its limits. A kill at any moment costs only the open part."""
+
+import contextlib
+import fcntl
+import math
+import os
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+from collector.errors import PmuscopeError
+from collector.profile.info import RecordingInfo
+from collector.profile.manifest import read_manifest
+from collector.profile.model import Profile
+from collector.profile.store import PARTS, add_up, aggregate, describe_part, middle, stored_profiles
+from collector.profile.store_compaction import FOLDER_MODE, compact
+from collector.profile.times import SECOND
+from collector.profile.writer import ProfileWriter
+
+_HOUR = 3600 * SECOND
+_TRASH = "_trash"
+
+
+def _kind(info: RecordingInfo) -> object:
+    """Parts that differ in this go in different profiles."""
+    events = [(event.name, event.precise, event.periods) for event in info.events]
+    return middle(info) // _HOUR, info.machine, events, info.call_graph
+
+
+def _measure(profile: Path) -> tuple[int, float]:
+    """Its bytes on disk, and its end in seconds."""
+    try:
+        end = read_manifest(profile).end / SECOND
+    except PmuscopeError:
+        end = profile.stat().st_mtime
+    return sum(file.lstat().st_blocks * 512 for file in profile.rglob("*")), end
+
+
+class StoreWriter:
+    def __init__(self, root: Path) -> None:
+        """Raises PmuscopeError if the store cannot be written, or another service has it."""
+        self.root = root
+        self._writer: ProfileWriter | None = None
+        self._parts: list[RecordingInfo] = []
+        self._closed: dict[Path, tuple[int, float]] = {}
+        """The compacted profiles, measured."""
+        try:
+            with contextlib.suppress(FileExistsError):
+                root.mkdir(FOLDER_MODE, parents=True)
+            self._lock = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            raise PmuscopeError(f"cannot use {root} as a store: {error.strerror}; choose another") from error
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            os.close(self._lock)
+            raise PmuscopeError(
+                f"another pmuscope is writing to the store {root}; stop it, or choose another with --store"
+            ) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        os.close(self._lock)
+
+    def append(self, part: Profile) -> None:
+        """`part.info` gives the host, the span and the totals of this part alone. Raises OSError."""
+        info = part.info
+        if not self._writer or _kind(info) != _kind(self._parts[-1]) or info.start < self._parts[-1].end:
+            self.finish_profile()
+        writer = self._writer or self._new_profile(info)
+        parts = [*self._parts, info]
+        whole = add_up(parts)
+        whole.complete, whole.notes[PARTS] = False, [describe_part(each) for each in parts]
+        # After a failure the profile is left as it is: readers pass over rows that its manifest lacks.
+        self.finish_profile()
+        writer.append(replace(aggregate(part), info=whole))
+        self._writer, self._parts = writer, parts
+
+    def finish_profile(self) -> None:
+        """The next part starts a new profile, and `tidy` may compact this one."""
+        self._writer, self._parts = None, []
+
+    def tidy(self, *, max_age: float = math.inf, max_bytes: float = math.inf) -> int:
+        """Applies the limits, compacts the finished profiles, and returns the bytes held. Raises OSError."""
+        shutil.rmtree(self.root / _TRASH, ignore_errors=True)
+        profiles = [path for path in stored_profiles(self.root) if path.parents[2] == self.root]
+        self._closed = {path: self._closed[path] for path in profiles if path in self._closed}
+        known = {path: self._closed.get(path) or _measure(path) for path in profiles}
+        held = sum(size for size, _ in known.values())
+        current = self._writer and self._writer.path
+        for path, (size, end) in list(known.items()):
+            if path != current and (held > max_bytes or end < time.time() - max_age):
+                self._remove(path)
+                held -= size
+                del known[path]
+        for path in known.keys() - self._closed.keys() - {current}:
+            compact(path)
+            self._closed[path] = _measure(path)
+            held += self._closed[path][0] - known[path][0]
+        # Whole profiles are dropped, so a small store needs small ones.
+        if current in known and known[current][0] > max_bytes / 4:
+            self.finish_profile()
+        return held
+
+    def _new_profile(self, info: RecordingInfo) -> ProfileWriter:
+        moment = time.gmtime(middle(info) // SECOND)
+        path = self.root
+        for name in (
+            f"host={quote(info.machine.host or 'unknown', safe='')}",
+            time.strftime("date=%Y-%m-%d", moment),
+            time.strftime("%H%M%S-", moment) + os.urandom(2).hex(),
+        ):
+            path /= name
+            path.mkdir(FOLDER_MODE, exist_ok=True)
+        writer = ProfileWriter(path, group_readable=True)
+        writer.write_info(RecordingInfo("service", machine=info.machine, notes={PARTS: []}))
+        return writer
+
+    def _remove(self, profile: Path) -> None:
+        # Moved first, so that no reader finds half of it.
+        profile.rename(self.root / _TRASH)
+        shutil.rmtree(self.root / _TRASH)
+        with contextlib.suppress(OSError):
+            profile.parent.rmdir()
+            profile.parent.parent.rmdir()
