@@ -23,6 +23,7 @@ _MAX_ENTRIES = 1 << 19
 _MAX_NAME_BYTES = 1024
 _MAX_OPEN_MAPS = 64
 _CACHE_BYTES = 12 << 20
+_CHUNK_BYTES = 1 << 20
 _TAIL_BYTES = 256
 _MAX_AWAITED_MAPS = 1024
 _MAP_OPTIONS = {
@@ -43,23 +44,21 @@ class JitMap:
 
     def update(self, file: File) -> None:
         if file.read(self._consumed - len(self._tail), len(self._tail)) != self._tail:
-            self.entries, self._consumed = self.entries[:0], 0  # The JVM writes its map anew each time.
+            self.entries, self._consumed, self._tail = self.entries[:0], 0, b""  # The JVM writes it anew.
         start = max(self._consumed, file.size - MAX_MAP_BYTES)
-        is_mid_line, parts, pending = start > self._consumed, [self.entries], b""
-        for chunk in file.chunks(start, file.size - start):
-            text = pending + chunk
+        while text := file.read(start, _CHUNK_BYTES):
             # What follows the last newline is half a line, until the runtime writes the rest.
-            first, last = text.find(b"\n") + 1 if is_mid_line else 0, text.rfind(b"\n") + 1
-            rows = [
-                (int(m[1], 16), int(m[2], 16), start + m.end()) for m in _ENTRY.finditer(text, first, last)
+            end = text.rfind(b"\n") + 1 or (len(text) if len(text) == _CHUNK_BYTES else 0)
+            if not end:
+                break
+            is_mid_line = start and file.read(start - 1, 1) != b"\n"
+            matches = _ENTRY.finditer(text, (text.find(b"\n") + 1 or end) if is_mid_line else 0, end)
+            rows = [(at := int(m[1], 16), at + int(m[2], 16), start + m.end()) for m in matches]
+            self.entries = np.concatenate([self.entries, np.array(rows, np.int64).reshape(-1, 3)])[
+                -_MAX_ENTRIES:
             ]
-            parts.append(np.array(rows, np.int64).reshape(-1, 3))
-            parts[-1][:, 1] += parts[-1][:, 0]
-            is_mid_line, start, pending = is_mid_line and not last, start + last, text[last:]
-        if len(parts) > 1:
-            self.entries = np.concatenate(parts)[-_MAX_ENTRIES:].copy()
-        self._consumed = start
-        self._tail = file.read(max(start - _TAIL_BYTES, 0), min(start, _TAIL_BYTES))
+            self._consumed = start = start + end
+            self._tail = text[max(end - _TAIL_BYTES, 0) : end]
 
     def find(self, addresses: Integers) -> Integers:
         """The last entry that covers each address, or NO_INDEX: a runtime reuses freed code space."""

@@ -4,14 +4,17 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import NamedTuple
 
-from collector.binaries.elf import Elf
+import numpy as np
+
+from collector.binaries.elf import ADDRESS_LIMIT, Elf
 from collector.binaries.finder import Binary
 from collector.binaries.names import readable
 from collector.errors import PmuscopeError
-from collector.profile.model import UNKNOWN, as_text
+from collector.profile.model import NO_INDEX, UNKNOWN, as_text
 
 _TIMEOUT_SECONDS = 600
 _TOOLS = {
@@ -36,13 +39,15 @@ def source_lines(binary: Binary, addresses: Iterable[int]) -> list[list[SourceFr
     """
     wanted = [int(address) for address in addresses]
     elf = binary.elf if _has_lines(binary.elf) else binary.debug_file
-    distinct = sorted({address for address in wanted if address >= 0})
+    distinct = sorted({address for address in wanted if 0 <= address < ADDRESS_LIMIT})
     if elf is None or not _has_lines(elf) or not distinct:
         return [[] for _ in wanted]
     found = dict(zip(distinct, _look_up(binary, elf, distinct), strict=True))
-    for address, frames in found.items():
-        if frames and (symbol := binary.function_at(address)):
-            frames[-1] = frames[-1]._replace(function=symbol.name)
+    rows = binary.symbols.find(np.array(distinct)).tolist()
+    names = {row: binary.symbols.name(row, binary.module.short_name) for row in set(rows) - {NO_INDEX}}
+    for frames, row in zip(found.values(), rows, strict=True):
+        if frames and row in names and frames[-1].function != names[row]:
+            frames[-1] = frames[-1]._replace(function=names[row])
     return [list(found.get(address, ())) for address in wanted]
 
 
@@ -87,11 +92,13 @@ def _run(tool: str, elf: Elf, addresses: list[int]) -> list[list[SourceFrame]] |
         ).stdout
     except (OSError, subprocess.SubprocessError):
         return None
-    answers = [_parse(answer) for answer in _ADDRESS.split(output)[1:]]
+    # Neighbouring instructions share whole answers, and answers share frames.
+    parse = cache(partial(_parse, cache(_frame)))
+    answers = [list(parse(answer)) for answer in _ADDRESS.split(output)[1:]]
     return answers if len(answers) == len(addresses) else None
 
 
-def _parse(answer: bytes) -> list[SourceFrame]:
+def _parse(make_frame: Callable[[bytes, bytes, int], SourceFrame], answer: bytes) -> list[SourceFrame]:
     frames = [(name, file, int(line.replace(b"?", b"0"))) for name, file, line in _FRAME.findall(answer)]
     # For code without debug information, the tools offer a file name from the symbol table, or `??`.
-    return [_frame(*frame) for frame in frames] if any(line for _, _, line in frames) else []
+    return [make_frame(*frame) for frame in frames] if any(line for _, _, line in frames) else []

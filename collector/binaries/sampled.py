@@ -39,6 +39,7 @@ class SampledFiles:
     ) -> None:
         self._warn, self._roots, self._symfs, self._live = warn, roots, symfs, live
         self._known: Recent[Sampled] = Recent(_MAX_KNOWN_FILES)
+        self._kept: Recent[bool] = Recent(2 * _MAX_KNOWN_FILES)
         self.held: Recent[Elf] = Recent(_MAX_OPEN_FILES, GRACE_SECONDS if live else math.inf)
 
     def open(self, mapped: MappedFile) -> tuple[Sampled, Elf | None]:
@@ -97,8 +98,10 @@ class SampledFiles:
         target, has_grown = folder or cache.cache_folder(), False
         try:
             for known in {known.version: known for known in self._known.values()}.values():
-                for file, suffix in self._files_to_keep(known, is_cache=folder is None):
-                    has_grown |= cache.store(file, target, known.identity, suffix)
+                if not self._kept.get((known.version, target)):
+                    for file, suffix in self._files_to_keep(known, is_cache=folder is None):
+                        has_grown |= cache.store(file, target, known.identity, suffix)
+                    self._kept.put((known.version, target), True)
             if has_grown and folder is None:
                 cache.trim(target)
         except OSError as error:

@@ -42,7 +42,7 @@ def test_a_rebuild_is_noticed_and_the_cache_serves_the_sampled_build(build, tmp_
     assert copy.read_bytes() == original.read_bytes()
     assert (cache.cache_folder().stat().st_mode & 0o77, copy.stat().st_mode & 0o77) == (0, 0)
     inode = copy.stat().st_ino
-    symbolizer.keep_binaries()
+    sample(original, 0)[0].keep_binaries()
     assert (copy.stat().st_ino, symbolizer.warnings) == (inode, [])
 
 

@@ -58,6 +58,14 @@ def test_of_a_long_map_the_end_is_read(runtime, monkeypatch):
     ]
 
 
+def test_entries_are_read_across_chunks_and_past_an_endless_line(runtime):
+    process, path = runtime
+    lines = [f"{16 * number:x} 10 function_{number}\n" for number in range(100_000)]
+    path.write_text("".join([*lines[:50_000], "x" * (1 << 20) + "0 10 " * (1 << 19) + "\n", *lines[50_000:]]))
+    found = names(Symbolizer(live=True), anonymous(process.pid), range(0, 16 * len(lines), 16))
+    assert found == [line.split()[2] for line in lines]
+
+
 def test_a_map_that_goes_with_its_process_still_names_the_last_samples(runtime):
     process, path = runtime
     symbolizer = Symbolizer(live=True)
