@@ -5,25 +5,22 @@ Every comparison has three fresh runs a side, those before first, as people reco
 
 import argparse
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+import pmuscope
 from analyzers.diff.compare import EventDiff, compare
-from pmuscope.loading import load_profile
 
 SOURCE = Path(__file__).parent.parent / "tests" / "workloads" / "stages.c"
-ROUNDS = 40
+ROUNDS = 60
 SLOWED = "transform"
 
 
 def comparison(program: Path, percent_slower: int) -> EventDiff:
-    profiles = []
-    for slower in [0] * 3 + [percent_slower] * 3:
-        path = Path(tempfile.mkdtemp(dir=program.parent), "run.pmu")
-        collect = [sys.executable, "-m", "pmuscope", "collect", "-q", "-e", "cpu-clock", "-F", "4000"]
-        subprocess.run([*collect, "-o", path, "--", program, str(ROUNDS), str(slower)], check=True)
-        profiles.append(load_profile(path))
+    profiles = [
+        pmuscope.collect([program, str(ROUNDS), str(slower)], events="cpu-clock", frequency=4000)
+        for slower in [0] * 3 + [percent_slower] * 3
+    ]
     return compare(profiles[:3], profiles[3:]).events[0]
 
 
@@ -43,7 +40,7 @@ def main() -> None:
     found = sum(row.significant and row.after > row.before for row in targets)
     print(f"A function with 30% of the time, 10% slower: found in {found} of {planted} (target: found)")
     for row in targets:
-        print(f"  {row.change:+.1%} ({row.low:+.1%} to {row.high:+.1%}), {row.samples_before // 3} a run")
+        print(f"  {row.change:+.1%} ({row.low:+.1%} to {row.high:+.1%}), {row.samples_before // 3} samples")
     print(f"Other functions marked in those: {sum(r.significant and r.function != SLOWED for r in slowed)}")
 
 

@@ -17,10 +17,10 @@ from collector.profile.info import RecordingInfo
 from collector.profile.model import Integers, Profile
 
 # How much runs are taken to differ until they show otherwise. Counts of what the program does repeat
-# better than times, cycles and misses, which depend on the machine.
+# better than times, cycles, misses and faults, which depend on the machine.
 PRIOR_NOISE = 0.03
 PRIOR_NOISE_OF_COUNTS = 0.01
-_REPEATABLE = re.compile(r"(instructions|branches|branch-instructions|(page-|minor-)?faults|mem:.*)(:\w+)?")
+_REPEATABLE = re.compile(r"(instructions|branches|branch-instructions|mem:.*)(:\w+)?")
 NEGLIGIBLE_GROWTH = 0.005
 """A row that adds less than this part of the whole is no regression, however much it grew."""
 
@@ -101,7 +101,8 @@ def compare(
         variance = _matrix([c.variance for c in costs], subject, len(subjects))
         samples = _matrix([c.samples for c in costs], subject, len(subjects))
         matrices = Runs(cost[:, used], variance[:, used], samples[:, used], is_after)
-        found = infer(matrices, PRIOR_NOISE_OF_COUNTS if _REPEATABLE.fullmatch(name) else PRIOR_NOISE)
+        prior_noise = PRIOR_NOISE_OF_COUNTS if _REPEATABLE.fullmatch(name) else PRIOR_NOISE
+        found = infer(matrices, prior_noise, _budget(name, everywhere))
         *rows, total = _changes(found, matrices, [subjects[i] for i in used])
         rows.sort(key=lambda row: (not row.significant, -abs(row.after - row.before)))
         estimated = any(c.is_estimate for c in costs)
@@ -128,6 +129,12 @@ def _shared_events(runs: list[_Run]) -> tuple[list[str], list[str]]:
     return shared, [
         f"{name} is not in every profile, and is left out" for name in names if name not in shared
     ]
+
+
+def _budget(name: str, names: list[str]) -> float:
+    """The events share one false discovery rate. The first, which is time by default, gets the most."""
+    others = len(names) - 1
+    return 1.0 if not others else 0.7 if name == names[0] else 0.3 / others
 
 
 def _matrix(lines: list[Floats], subject: Integers, width: int) -> Floats:

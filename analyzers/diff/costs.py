@@ -10,6 +10,8 @@ from collector.profile.model import Integers, Profile, Samples
 
 # However orderly a run looks, it keeps this part of the variance that independent samples would have.
 MIN_DISORDER = 0.1
+# So few samples may be one chance burst, such as a wait for a lock, and get no credit for being in order.
+BURST_SAMPLES = 30
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,19 @@ def run_costs(profile: Profile, event: int, sample_rows: Integers) -> RunCosts:
     chosen = profile.samples.event == event
     samples, row = profile.samples.take(chosen), sample_rows[chosen]
     cost = np.bincount(row, samples.weight).astype(np.float64)
+    count = np.bincount(row, samples.count).astype(np.float64)
     squares = squared_weights(samples.weight, samples.count)
     variance = np.bincount(row, squares).astype(np.float64)
     if info.periods == "randomized" and samples.count.max(initial=0) == 1:
         edges = np.bincount(row, squares * _edges(samples, row, info))
         # Independent samples differ from a neighbour as often as the other rows are drawn.
         others = np.maximum(1 - cost / (cost.sum() or 1), MIN_DISORDER)
-        variance = np.clip(edges / others, MIN_DISORDER * variance, variance)
+        least = np.clip(BURST_SAMPLES / np.maximum(count, 1), MIN_DISORDER, 1)
+        variance = np.clip(edges / others, least * variance, variance)
     # Otherwise a run that lost half of its samples would look twice as fast.
     has_gaps = bool(info.running < 1 or info.lost or info.throttles) and 0 < cost.sum() < info.total
     scale = info.total / cost.sum() if has_gaps else 1.0
-    return RunCosts(
-        cost * scale, variance * scale**2, np.bincount(row, samples.count).astype(float), has_gaps
-    )
+    return RunCosts(cost * scale, variance * scale**2, count, has_gaps)
 
 
 def _edges(samples: Samples, row: Integers, event: EventInfo) -> Floats:

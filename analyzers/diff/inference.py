@@ -18,6 +18,8 @@ from analyzers.intervals import Floats
 
 FALSE_DISCOVERY_RATE = 0.05
 PRIOR_DEGREES = 4
+UNMEASURED_MARGIN = 5 / 3
+"""Widens the prior when there is one run a side, and so nothing to correct it."""
 WHOLE_WEIGHT = 0.25
 """The whole program's part of the false discovery rate."""
 MIN_SAMPLES = 10
@@ -76,8 +78,11 @@ class Findings:
     """The standard deviation of a run's total."""
 
 
-def infer(runs: Runs, prior_noise: float) -> Findings:
-    """`prior_noise` is how much runs are taken to differ before any is seen. Every row has some cost."""
+def infer(runs: Runs, prior_noise: float, budget: float = 1.0) -> Findings:
+    """`prior_noise` is how much runs are taken to differ before any is seen, and `budget` is this
+    event's part of the false discovery rate. Every row has some cost."""
+    if not runs.degrees:
+        prior_noise *= UNMEASURED_MARGIN
     before, after = runs.means(runs.cost)
     totals = runs.cost.sum(axis=1, keepdims=True)
     speed = _divide(totals, runs.expected(totals), 1.0)
@@ -98,7 +103,7 @@ def infer(runs: Runs, prior_noise: float) -> Findings:
     degrees = np.append(np.where(is_drift, run_degrees, own_degrees), run_degrees)
 
     samples = runs.samples.sum(axis=0)
-    weights = _test_weights((before + after) * (samples >= MIN_SAMPLES))
+    weights = budget * _test_weights((before + after) * (samples >= MIN_SAMPLES))
     before, after = np.append(before, before.sum()), np.append(after, after.sum())
     steady = after * np.exp(-np.append(shifts, 0))
     error = np.sqrt(variance) * (before + steady) / 2
@@ -141,12 +146,25 @@ def _own_variances(runs: Runs, speed: Floats, least_excess: float) -> tuple[Floa
     residuals = (runs.cost - runs.expected(runs.cost) * speed) / level
     # A row is part of the total that it is measured against, which hides that part of its noise.
     squares = (residuals**2).sum(axis=0) / np.maximum(1 - level / level.sum(), 0.01)
+    sampling *= _regularity(runs, squares / sampling)
     # The prior is what sampling gives, plus the excess over that of the median row, by cost.
     excess = squares / max(runs.degrees, 1) - sampling
     order = np.argsort(excess)
     typical = excess[order[np.searchsorted(np.cumsum(level[order]), level.sum() / 2)]]
     moderated = _moderate(squares, sampling + max(typical, least_excess), runs.degrees)
     return np.maximum(moderated, sampling), sampling
+
+
+def _regularity(runs: Runs, squares: Floats) -> float:
+    """A program that goes round one loop is sampled more evenly than chance would have it. If the
+    well-sampled rows together vary less than sampling should make them, this is by how much."""
+    is_solid = runs.samples.mean(axis=0) >= _MIN_PEER_SAMPLES
+    rows = int(is_solid.sum())
+    if rows < 2:
+        return 1.0
+    # The rows are measured against their own total, so one of them says nothing new.
+    pooled = squares[is_solid].mean() * (rows - 1)
+    return min(float((PRIOR_DEGREES + pooled) / (PRIOR_DEGREES + (rows - 1) * runs.degrees)), 1.0)
 
 
 def _drift(runs: Runs, own: Floats, shared: float, degrees: Floats) -> tuple[Floats, Floats]:

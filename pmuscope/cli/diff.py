@@ -109,7 +109,7 @@ def _print_text(comparison: Comparison, diff: EventDiff, by: Grouping, limit: in
         f"{printable(diff.name)}: mean cost of a run{' (estimated: samples were missed)' * diff.estimated}; "
         f"{comparison.runs_before} before, {comparison.runs_after} after\n"
     )
-    names = ["function", "binary"] if by == "function" else ["binary"]
+    names = ["binary", "function"] if by == "function" else ["binary"]
     lines = [
         [
             *(
@@ -119,7 +119,7 @@ def _print_text(comparison: Comparison, diff: EventDiff, by: Grouping, limit: in
             _change(row.change),
             f"{_change(row.low)} to {'any' if row.high is None else _change(row.high)}",
             ("MORE" if row.after > row.before else "LESS") if row.significant else "",
-            *[_name(row), os.path.basename(row.binary or "")][: len(names)],
+            *[os.path.basename(row.binary or ""), _name(row)][-len(names) :],
         ]
         for row in (diff.total, *diff.rows[:limit])
     ]

@@ -6,6 +6,7 @@ import pytest
 from analyzers.diff.compare import compare
 from analyzers.diff.matching import stable_name
 from collector.profile import PmuscopeError
+from collector.profile.info import RecordingInfo
 from collector.profile.merge import empty_profile, merge
 from collector.profile.model import Module, ModuleKind
 from tests.profiles import make_profile
@@ -59,6 +60,21 @@ def test_samples_in_long_stretches_are_worth_more_than_scattered_ones():
     orderly = make_profile({"a": 200, "b": 200}, weight=10**6)
     shuffled = np.random.default_rng(1).permutation(orderly.samples.location)
     assert width(replace(orderly, samples=replace(orderly.samples, location=shuffled))) > 1.8 * width(orderly)
+
+
+def test_a_short_burst_is_not_a_change():
+    before, after = (make_profile({**BASE, "spin": n}, weight=10**6) for n in (5, 15))
+    assert marked([before], [after]) == set()
+
+
+def test_events_share_the_false_discovery_rate():
+    def run(walk, *events):
+        parts = [make_profile({**BASE, "main;walk": walk}, event=event) for event in events]
+        return [merge(parts, RecordingInfo(events=[part.info.events[0] for part in parts]))] * 3
+
+    (alone,) = compare(run(3000, "a"), run(3200, "a")).events
+    first, second = compare(run(3000, "a", "b"), run(3200, "a", "b")).events
+    assert 1 / first.rows[0].q + 1 / second.rows[0].q == pytest.approx(1 / alone.rows[0].q)
 
 
 @pytest.mark.parametrize("gap", [{"running": 0.5}, {"lost": 4500}, {"throttles": 9}], ids=str)

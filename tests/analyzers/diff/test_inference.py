@@ -65,6 +65,11 @@ def test_one_run_a_side_finds_a_large_change():
     assert np.mean([found.marked[1] for found in results]) >= 0.9
 
 
+def test_runs_that_agree_better_than_chance_are_believed():
+    counts = np.array([[800, 600, 400, 200]] * 3 + [[800, 660, 400, 200]] * 3) + np.eye(6, 4) * 8
+    assert infer(Runs(counts, counts, counts, np.arange(6) >= 3), 0.03).marked.tolist() == [0, 1, 0, 0, 0]
+
+
 def test_students_t_matches_the_tables():
     degrees = np.array([2.0, 4, 5, 8, 30, 1e9])
     assert critical_95(degrees) == pytest.approx([4.303, 2.776, 2.776, 2.306, 2.042, 2.000], abs=1e-3)

@@ -21,7 +21,7 @@ def runs(tmp_path_factory):
 
 def test_text_marks_only_the_change(runs):
     lines = pmuscope("diff", *runs).stdout.splitlines()
-    assert "3,000.0 ms  3,900.0 ms  +30.0%" in next(line for line in lines if "MORE  =1+1" in line)
+    assert "3,000.0 ms  3,900.0 ms  +30.0%" in next(line for line in lines if "MORE  program  =1+1" in line)
     assert "MORE" not in next(line for line in lines if "parse" in line)
 
 
