@@ -61,6 +61,8 @@ class Event:
     unit: str = ""
     optional: bool = False
     """Part of a preset, which makes do without it where it does not open."""
+    counted_only: bool = False
+    """Cannot be sampled, so a recording holds only its total. A group's events agree in this."""
 
     def user_only(self) -> Self:
         """The same event without kernel code, under the name that says so."""

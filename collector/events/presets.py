@@ -77,7 +77,8 @@ def _preset(name: str, sysfs: Path) -> list[EventGroup]:
         if "cpu" not in variant or re.search(variant["cpu"], _cpu_identity(sysfs)):
             with contextlib.suppress(PmuscopeError):
                 groups = parse_events(variant["events"], sysfs)
-                return [tuple(replace(event, optional=True) for event in group) for group in groups]
+                marks = {"optional": True, "counted_only": variant.get("counted_only", False)}
+                return [tuple(replace(event, **marks) for event in group) for group in groups]
     raise PmuscopeError(
         f"this CPU has no events for preset {name!r}; `pmuscope list` shows the presets that work"
     )

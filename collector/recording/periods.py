@@ -31,7 +31,7 @@ class Lane(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     lanes: tuple[Lane, ...]
-    periods: Literal["randomized", "fixed", "kernel-frequency"] = "randomized"
+    periods: Literal["randomized", "fixed", "kernel-frequency", "exact"] = "randomized"
     thin_to_period: int = 0
     thin_to_rate: float = 0
     record_rate: float = 0
@@ -65,6 +65,8 @@ def _multipliers(lanes: int, draw: random.Random) -> list[float]:
 
 def fixed_plan(event: Event, rate: Rate) -> Plan:
     """What perf does."""
+    if event.counted_only:
+        return Plan((Lane(),), "exact")
     if rate.period or event.kind == EventKind.CLOCK:
         return Plan((Lane(rate.period or round(1e9 / rate.frequency)),), "fixed")
     return Plan((Lane(frequency=max(round(rate.frequency), 1)),), "kernel-frequency")
@@ -73,7 +75,7 @@ def fixed_plan(event: Event, rate: Rate) -> Plan:
 def randomized_plan(
     event: Event, rate: Rate, draw: random.Random, *, cpu_wide: bool, lanes: int, oversampling: int
 ) -> Plan:
-    if event.kind == EventKind.OTHER:
+    if event.kind == EventKind.OTHER or event.counted_only:
         return fixed_plan(event, rate)
     if event.kind in (EventKind.SOFTWARE, EventKind.WATCHPOINT):
         return _thinned_plan(event, rate, cpu_wide, oversampling)

@@ -210,9 +210,11 @@ class Recorder:
             by_samples = seen and is_split_by_samples(sampled.event, sampled.unit)
             total *= sampled.weight / seen if by_samples else self._counters.level_share(sampled.event)
             info.total_is_estimate = True
-        info.total = round(total)
+        info.total = round(total * (sampled.event.scale if sampled.event.counted_only else 1))
 
     def _short_task_warning(self, sampled: _Sampled) -> list[str]:
+        if sampled.event.counted_only:
+            return []
         info, missed = sampled.info, sampled.info.total - sampled.weight
         period = max(max(lane.period for lane in sampled.plan.lanes), sampled.weight // max(info.samples, 1))
         # A few periods are left over in any run, in the lanes of each CPU.

@@ -172,7 +172,7 @@ class Sampler:
                 self.tallies.attach(leaders[0], site)
 
     def _sampling_fields(self, event: Event, unit: Unit, plan: Plan, lane: int) -> Attr:
-        attr = self._options.record_fields()
+        attr = {"sample_type": BASE_SAMPLE_TYPE} if event.counted_only else self._options.record_fields()
         period, frequency, _ = plan.lanes[lane]
         with_cgroup, with_lost = _optional_fields()
         attr.update(period=period, frequency=frequency, read_format=TIMES | with_lost)

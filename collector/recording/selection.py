@@ -58,7 +58,7 @@ def _add(
     selection: Selection, groups: Sequence[EventGroup], cpu_wide: bool, sampling: Attr | None, optional: bool
 ) -> None:
     for group in groups:
-        pieces = _Pieces(cpu_wide, sampling)
+        pieces = _Pieces(cpu_wide, None if group[0].counted_only else sampling)
         refused: dict[str, Refusal] = {}
         for event in group:
             try:

@@ -11,7 +11,7 @@
 
 #define SPIN_UNTIL(deadline) \
     while (cycles() < (deadline)) \
-        for (int i = 0; i < 4000; i++) __asm__ volatile("");
+        for (int i = 0; i < 80; i++) __asm__ volatile(".rept 100; nop; .endr");
 
 static int counter;
 
