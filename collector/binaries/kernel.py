@@ -119,6 +119,13 @@ class KernelNames:
         base = (mapped.pgoff or mapped.start) if is_core else mapped.start
         offsets = (addresses.astype(np.uint64) - np.uint64(base % 2**64)).astype(np.int64)
         module = Module(ModuleKind.KERNEL, KERNEL_PATH if is_core else mapped.path, mapped.build_id)
+        if not base:
+            if mapped.path != KERNEL_PATH:  # The bare path stands for addresses outside every mapping.
+                self._warn(
+                    "kernel addresses were hidden from the recording, so kernel functions show as "
+                    f"{UNKNOWN}; record as root"
+                )
+            return [named_alike(module, np.zeros_like(offsets))]
         table, listed_base = self._core_symbols(mapped) if is_core else self._module_symbols(mapped)
         if listed_base is None:
             self._warn(
@@ -138,7 +145,7 @@ class KernelNames:
         table = self._symbols if may_be_running and self._are_visible() else self._archived(mapped.build_id)
         reference = table.address_of(mapped.path.removeprefix(KERNEL_PATH) or b"_text") if table else None
         if mapped.build_id:
-            return table, reference if mapped.pgoff or mapped.start else None
+            return table, reference
         # A piped recording has no build IDs. The very same extent identifies the kernel well enough.
         ends = (table.address_of(name) for name in (b"_etext", b"_edata"))
         return table, reference if reference == mapped.pgoff % 2**64 and mapped.end % 2**64 in ends else None

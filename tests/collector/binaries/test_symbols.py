@@ -2,11 +2,14 @@
 
 import os
 import platform
+import re
 import shutil
+import sys
 
 import capstone
 import pytest
 
+from collector.binaries.mapped import MappedFile
 from collector.binaries.names import readable
 from collector.binaries.symbolizer import Symbolizer
 from tests.collector.binaries.helpers import (
@@ -21,7 +24,7 @@ from tests.collector.binaries.helpers import (
     resolved,
     run,
 )
-from tests.support import WORKLOADS, require_program
+from tests.support import WORKLOADS, require_program, require_root
 
 LAYOUTS = [
     (),
@@ -231,6 +234,26 @@ def test_any_bytes_in_paths_and_names(build, tmp_path):
     assert (name, module.path) == ("h\\xffot\u00e9", path)
 
 
+def test_aliases_in_the_kernel_and_the_c_library_are_chosen_as_perf_chooses(tmp_path):
+    require_root()
+    record = ["perf", "record", "--no-bpf-event", "--no-buildid-cache", "-e", "cpu-clock", "-F", "5000", "-g"]
+    run(*record, "-o", "perf.data", "--", sys.executable, "-c", "import numpy", cwd=tmp_path)
+    script = run(
+        "perf", "script", "-i", "perf.data", "-F", "ip,sym,dso", "--no-inline", "--no-demangle", cwd=tmp_path
+    )
+    # In call chains, perf prints file offsets for user code.
+    frames = set(re.findall(r"^\s+([0-9a-f]+) ([^\s\[]+) \((.*)\)$", script, re.MULTILINE))
+    kernel, library = MappedFile(b"[kernel.kallsyms]", is_kernel=True), mapping_in(os.getpid(), b"libc.so.6")
+    for mapped in (kernel, library):
+        theirs = {
+            int(offset, 16): name.split("@")[0]
+            for offset, name, path in frames
+            if path.encode() == mapped.path and not name.endswith("@plt")
+        }
+        assert len(theirs) > 5
+        assert names(Symbolizer(live=True), mapped, list(theirs)) == list(theirs.values())
+
+
 def test_the_vdso(tmp_path):
     mapped, symbolizer = mapping_in(os.getpid(), b"[vdso]"), Symbolizer(live=True)
     with open(symbolizer.open_file(mapped), "rb") as image, open(tmp_path / "vdso", "wb") as copy:
@@ -242,5 +265,5 @@ def test_the_vdso(tmp_path):
     assert (name, module.build_id) == (wanted, build_id_of(tmp_path / "vdso"))
 
     for build_id, expected in [(module.build_id, wanted), ("ab" * 20, f"[vdso]+{offset:#x} (file offset)")]:
-        recorded = type(mapped)(b"[vdso]", build_id=build_id)
+        recorded = MappedFile(b"[vdso]", build_id=build_id)
         assert names(Symbolizer(live=False), recorded, [offset]) == [expected]
