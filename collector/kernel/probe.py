@@ -14,6 +14,8 @@ from collector.kernel.refusals import Refusal, explain
 
 # Time for the kernel to rotate through other programs' events several times.
 _SCHEDULING_CPU_SECONDS = 0.1
+# Other cores, like software events, accept any level and ignore it, which would record one that was not got.
+_HAS_PRECISE_LEVELS = os.uname().machine == "x86_64"
 
 
 class Variant(NamedTuple):
@@ -54,8 +56,7 @@ def _precisions(event: Event, is_sampled: bool) -> range:
     asked = None if event.precise == MOST_PRECISE else event.precise
     if event.kind == EventKind.OTHER:
         return range(asked or 0, (asked or 0) + 1)
-    # All else accepts any level and ignores it, which would record a precision that was not got.
-    has_levels = is_sampled and event.kind == EventKind.HARDWARE and os.uname().machine == "x86_64"
+    has_levels = is_sampled and event.kind == EventKind.HARDWARE and _HAS_PRECISE_LEVELS
     return range((3 if asked is None else asked) + 1 if has_levels else 1)
 
 

@@ -141,5 +141,7 @@ class Counters:
             leader = leader or descriptor
         assert leader
         meter.add(leader, [first + position for position, _ in variant.members])
+        if group[0].pinned:  # once it loses its counter its own clock stops too, and hides the gap
+            meter.add(self._open.open(None, dummy_attr(), site))
         if not self.totals.meters or self.totals.meters[-1] is not meter:
             self.totals.meters.append(meter)

@@ -1,6 +1,5 @@
 """Totals from readings. Each interval is scaled by its own times and then added, so a total never falls."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -42,16 +41,10 @@ class _Input:
     descriptor: Descriptor
     events: Sequence[int]
     last: Reading
-    read_at: int = field(default_factory=time.monotonic_ns)
 
     def advance(self) -> Reading:
         """What was added since the last time."""
-        reading, since, self.read_at = self.descriptor.read(), self.read_at, time.monotonic_ns()
-        if not reading:
-            # A pinned event that lost its counter stops its own clock too, and would pass for a true zero.
-            missed = self.read_at - since if self.descriptor.attr.get("pinned") else 0
-            return Reading((0,) * len(self.events), missed, 0)
-        before, self.last = self.last, reading
+        before, self.last = self.last, self.descriptor.read() or self.last
         values = tuple(max(new - old, 0) for new, old in zip(self.last.values, before.values, strict=False))
         return Reading(values, self.last.enabled - before.enabled, self.last.running - before.running)
 

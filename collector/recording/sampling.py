@@ -123,6 +123,8 @@ class Sampler:
             if unit.cpu_wide:
                 meter = Meter(cpu)
                 self._open_unit(unit, site, meter)
+                if unit.events[0].pinned:
+                    meter.add(self._events.open(None, dummy_attr(), site))
                 self.totals.meters += [meter] * unit.counts_itself
         if self._options.count_by_cgroup:
             self._tally_software(site)

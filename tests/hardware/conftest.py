@@ -1,11 +1,14 @@
 """These tests need a PMU: the host's, or the emulated one of `make test-guest`."""
 
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
 
+from collector.events.parser import parse_events
 from collector.events.sysfs import Pmus
+from collector.kernel.descriptor import Descriptor, Site, event_attr
 
 IN_GUEST = "PMUSCOPE_GUEST" in os.environ
 
@@ -35,3 +38,26 @@ def set_kernel(guest):
     yield write
     for path, value in originals.items():
         Path(path).write_text(value)
+
+
+@pytest.fixture
+def hold_counters(guest):
+    """`hold_counters(n)` pins that many of the six general counters on both CPUs, as an NMI watchdog would."""
+    with contextlib.ExitStack() as held:
+
+        def hold(count):
+            ((event,),) = parse_events("instructions:D")
+            for cpu in (0, 1) * count:
+                held.enter_context(Descriptor(event_attr(event, event.encodings[0]), Site(cpu=cpu)))
+
+        yield hold
+
+
+@pytest.fixture
+def unprivileged(request):
+    """A prefix for commands, which may then measure their own user code and no more."""
+    if IN_GUEST:
+        request.getfixturevalue("set_kernel")("/proc/sys/kernel/perf_event_paranoid", 2)
+    elif Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
+        pytest.skip("needs kernel.perf_event_paranoid=2")
+    return () if os.geteuid() else ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
