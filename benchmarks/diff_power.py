@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pmuscope
 from analyzers.diff.compare import EventDiff, compare
+from pmuscope.loading import load_profile
 
 SOURCE = Path(__file__).parent.parent / "tests" / "workloads" / "stages.c"
 ROUNDS = 60
@@ -17,10 +18,11 @@ SLOWED = "transform"
 
 
 def comparison(program: Path, percent_slower: int) -> EventDiff:
-    profiles = [
-        pmuscope.collect([program, str(ROUNDS), str(slower)], events="cpu-clock", frequency=4000)
-        for slower in [0] * 3 + [percent_slower] * 3
-    ]
+    profiles = []
+    for slower in [0] * 3 + [percent_slower] * 3:
+        path = program.with_suffix(".pmu")
+        pmuscope.collect([program, str(ROUNDS), str(slower)], events="cpu-clock", frequency=4000, output=path)
+        profiles.append(load_profile(path))
     return compare(profiles[:3], profiles[3:]).events[0]
 
 

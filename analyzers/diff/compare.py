@@ -20,7 +20,7 @@ from collector.profile.model import Integers, Profile
 # better than times, cycles, misses and faults, which depend on the machine.
 PRIOR_NOISE = 0.03
 PRIOR_NOISE_OF_COUNTS = 0.01
-_REPEATABLE = re.compile(r"(instructions|branches|branch-instructions|mem:.*)(:\w+)?")
+_REPEATABLE = re.compile(r"(instructions|(traced-)?branches|branch-instructions|mem:.*)(:\w+)?")
 NEGLIGIBLE_GROWTH = 0.005
 """A row that adds less than this part of the whole is no regression, however much it grew."""
 

@@ -28,6 +28,8 @@ def run_costs(profile: Profile, event: int, sample_rows: Integers) -> RunCosts:
     chosen = profile.samples.event == event
     samples, row = profile.samples.take(chosen), sample_rows[chosen]
     cost = np.bincount(row, samples.weight).astype(np.float64)
+    if info.periods == "exact":
+        return RunCosts(cost, cost, cost, False)  # Each event is its own sample, however they are stored.
     count = np.bincount(row, samples.count).astype(np.float64)
     squares = squared_weights(samples.weight, samples.count)
     variance = np.bincount(row, squares).astype(np.float64)

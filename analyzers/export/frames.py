@@ -7,7 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from collector.profile.merge import deduplicate, intern
-from collector.profile.model import NO_ADDRESS, UNKNOWN, Function, Integers, Locations, Profile, Stacks
+from collector.profile.model import (
+    NO_ADDRESS,
+    UNKNOWN,
+    Function,
+    Integers,
+    Locations,
+    Module,
+    Profile,
+    Stacks,
+)
 from collector.profile.rows import distinct_rows, sum_by
 
 
@@ -26,6 +35,10 @@ def display_name(function: str, binary: str) -> str:
 
 def frame_name(profile: Profile, function: Function) -> str:
     return display_name(function.name, profile.modules[function.module].name)
+
+
+def is_library(module: Module) -> bool:
+    return module.path == b"[vdso]" or ".so." in f"{module.short_name}."
 
 
 def without_addresses(profile: Profile) -> Profile:

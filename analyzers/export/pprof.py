@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from analyzers.export.frames import frame_name, sampled_events, without_addresses
+from analyzers.export.frames import frame_name, is_library, sampled_events, without_addresses
 from analyzers.export.pprof_schema import ProfileMessage
 from collector.profile import PmuscopeError
 from collector.profile.info import EventInfo
@@ -172,11 +172,9 @@ class _Encoder:
     def _add_mappings(self, module: Integers, address: Integers, offset: Integers) -> Integers:
         """Returns each location's mapping. pprof takes the first for the program, so those lead."""
         modules = self._profile.modules
-        is_library = np.array(
-            [m.kind != ModuleKind.ELF or b".so" in m.path or b"[" in m.path for m in modules]
-        )
+        rank = np.array([m.kind != ModuleKind.ELF or is_library(m) for m in modules], np.int64)
         _, shift = np.unique(address - offset, return_inverse=True)
-        firsts, mapping = distinct_rows([is_library[module].astype(np.int64), module, shift])
+        firsts, mapping = distinct_rows([rank[module], module, shift])
         lowest, highest = address[firsts], address[firsts]
         np.minimum.at(lowest, mapping, address)
         np.maximum.at(highest, mapping, address)

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from analyzers.export.frames import CallPaths, frame_name, without_addresses
+from analyzers.export.frames import CallPaths, frame_name, is_library, without_addresses
 from analyzers.export.html.call_tree import ELIDED, call_tree
 from analyzers.export.html.markup import Html, join, note, tag
 from analyzers.export.html.section import Subject
@@ -63,7 +63,7 @@ def _graph(profile: Profile, event: int, max_nodes: int) -> dict[str, object]:
             return clipped(paths.process_names[frame - first_process]), "process", "process"
         function = profile.functions[frame]
         module = profile.modules[function.module]
-        kind = "library" if b".so" in module.path else module.kind.value
+        kind = "library" if is_library(module) else module.kind.value
         return clipped(frame_name(profile, function)), clipped(module.short_name), kind
 
     frames, frame = np.unique(tree.frame, return_inverse=True)

@@ -95,7 +95,7 @@ function draw() {
   flame.replaceChildren(drawn);
   flame.style.height = `${(depth + 1) * ROW_PIXELS}px`;
   const isCut = flame.scrollHeight > flame.clientHeight;
-  element("deeper").textContent = isCut ? `${depth} frames deep: scroll for the rest ↓` : "";
+  element("deeper").textContent = isCut ? "scroll for deeper frames ↓" : "";
   element("reset").disabled = !zoomed.parent;
   select(boxes.has(selected) ? selected : zoomed);
 }

@@ -25,19 +25,20 @@ def render_page(profile: Profile, events: Sequence[int] | None = None) -> str:
     evidence = {
         e: trust.Evidence.of(profile, e) for e in (range(len(info.events)) if events is None else events)
     }
+    cautions = trust.cautions(profile, evidence)
     subject = Subject(profile, sampled_events(profile, events))
     drawn = [
         Section("Flame graph", flame.build),
         Section("Hot functions", _hot_functions),
         Section("Over time", lambda _: _panels(subject, partial(timeline.build, profile))),
     ]
-    sections = [*(drawn if subject.events else []), *ANALYZER_SECTIONS]
+    account = Section(_TRUST, lambda _: trust.build(info, list(evidence.values()), cautions))
+    sections = [*(drawn if subject.events else []), account, *ANALYZER_SECTIONS]
     bodies = {section.title: part for section in sections if (part := _build(section, subject))}
-    bodies[_TRUST] = trust.build(info, list(evidence.values()))
     title = clipped(info.target) or "Profile"
     body = [
         tag("nav", tag("strong", "pmuscope"), *(tag("a", name, href=f"#{_anchor(name)}") for name in bodies)),
-        tag("header", tag("h1", title), _summary(subject, evidence)),
+        tag("header", tag("h1", title), _summary(subject, evidence, len(cautions))),
         tag(
             "main",
             *(tag("section", tag("h2", name), part, id=_anchor(name)) for name, part in bodies.items()),
@@ -77,9 +78,8 @@ def _panels(subject: Subject, build: Callable[[int], Html]) -> Html:
     )
 
 
-def _summary(subject: Subject, evidence: dict[int, trust.Evidence]) -> Html:
+def _summary(subject: Subject, evidence: dict[int, trust.Evidence], cautions: int) -> Html:
     info = subject.profile.info
-    cautions = len(trust.cautions(info, list(evidence.values())))
     verdict = f"{cautions} caution{'s' * (cautions > 1)}" if cautions else "No cautions"
 
     def figures(event: int) -> Html:

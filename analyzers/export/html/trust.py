@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from analyzers.aliasing import aliasing_warnings
 from analyzers.export.html.markup import Html, join, note, table, tag
 from analyzers.export.html.words import amount, clipped
 from analyzers.intervals import effective_samples, squared_weights, wilson_interval
@@ -11,7 +12,7 @@ from collector.profile.info import EventInfo, RecordingInfo
 from collector.profile.model import Profile
 
 FEW_SAMPLES = 400
-GOOD_COVERAGE = (0.9, 1.1)
+GOOD_COVERAGE = 0.9
 _PERIODS = {
     "randomized": "Periods were randomized, so sampling could not fall into step with a loop or a timer.",
     "exact": "Every event was recorded, so the shares have no sampling error.",
@@ -48,7 +49,7 @@ class Evidence:
 
     @property
     def coverage(self) -> float | None:
-        return self.sampled / self.event.total if self.event.total else None
+        return min(self.sampled / self.event.total, 1.0) if self.event.total else None
 
     @property
     def margin(self) -> float:
@@ -56,11 +57,12 @@ class Evidence:
         return 0.0 if self.event.periods == "exact" else float(wilson_interval(0.5, self.effective)[1]) - 0.5
 
 
-def cautions(info: RecordingInfo, evidence: list[Evidence]) -> list[str]:
+def cautions(profile: Profile, evidence: dict[int, Evidence]) -> list[str]:
+    info, items = profile.info, evidence.values()
     found = [] if info.complete else ["The recording was cut short, or is still running."]
-    found += [f"{clipped(item.event.name)} {caution}" for item in evidence for caution in _cautions(item)]
-    found += [caveat for item in evidence for caveat in caveats(item.event)]
-    return list(dict.fromkeys(found + info.warnings))
+    found += [f"{clipped(item.event.name)} {caution}" for item in items for caution in _cautions(item)]
+    found += [caveat for item in items for caveat in caveats(item.event)]
+    return list(dict.fromkeys(found + aliasing_warnings(profile, evidence) + info.warnings))
 
 
 def _cautions(evidence: Evidence) -> Iterator[str]:
@@ -70,14 +72,13 @@ def _cautions(evidence: Evidence) -> Iterator[str]:
         return
     if evidence.effective < FEW_SAMPLES and event.periods != "exact":
         yield f"has few samples: a share may be off by {evidence.margin * 100:.0f} points."
-    if evidence.coverage is not None and not GOOD_COVERAGE[0] <= evidence.coverage <= GOOD_COVERAGE[1]:
+    if evidence.coverage is not None and evidence.coverage < GOOD_COVERAGE:
         yield f"has samples that account for {evidence.coverage:.0%} of its counted total."
     if event.periods not in _PERIODS:
         yield "was sampled at regular periods, which a periodic program can bias by more than the intervals."
 
 
-def build(info: RecordingInfo, evidence: list[Evidence]) -> Html:
-    found = cautions(info, evidence)
+def build(info: RecordingInfo, evidence: list[Evidence], found: list[str]) -> Html:
     facts = [
         *dict.fromkeys(_PERIODS.get(item.event.periods) for item in evidence),
         *(

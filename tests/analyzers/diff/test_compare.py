@@ -62,6 +62,15 @@ def test_samples_in_long_stretches_are_worth_more_than_scattered_ones():
     assert width(replace(orderly, samples=replace(orderly.samples, location=shuffled))) > 1.8 * width(orderly)
 
 
+def test_a_traces_few_heavy_rows_are_not_few_samples():
+    def trace(walk):
+        profile = make_profile({"parse": 5, "walk": walk}, weight=10**6, event="traced-branches")
+        profile.info.events[0].periods = "exact"
+        return [profile]
+
+    assert marked(trace(4), trace(5)) == {"walk"}
+
+
 def test_a_short_burst_is_not_a_change():
     before, after = (make_profile({**BASE, "spin": n}, weight=10**6) for n in (5, 15))
     assert marked([before], [after]) == set()
