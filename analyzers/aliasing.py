@@ -107,6 +107,7 @@ def _hottest(function: Integers) -> list[int]:
 def _follows_phase(profile: Profile, timer: _Timer) -> str | None:
     """A runs test on the stints: sorted by phase, two functions part far better than sorted by time."""
     first, *rivals = _hottest(timer.function)[: _RIVALS + 1]
+    parted = {}
     for rival in rivals:
         is_either = (timer.function == first) | (timer.function == rival)
         _, starts, stint = np.unique(timer.stint[is_either], return_index=True, return_inverse=True)
@@ -115,9 +116,13 @@ def _follows_phase(profile: Profile, timer: _Timer) -> str | None:
         in_time, in_phase = (int((order != np.roll(order, 1)).sum()) for order in (is_rival, by_phase))
         expected = 2 * is_rival.sum() * (~is_rival).sum() / len(is_rival)
         if 0 < in_phase <= min(in_time / 3, expected * (1 - 4 / np.sqrt(len(is_rival)))):
-            one, other = (profile.functions[function].name for function in (first, rival))
-            return f"whether a sample is in {one} or {other} depends on when in the period the timer fires"
-    return None
+            parted[rival] = in_phase / expected
+    if not parted:
+        return None
+    one, other = (
+        profile.functions[function].name for function in (first, min(parted, key=parted.__getitem__))
+    )
+    return f"whether a sample is in {one} or {other} depends on when in the period the timer fires"
 
 
 def _hides_a_step(profile: Profile, timer: _Timer, location: Integers) -> str | None:

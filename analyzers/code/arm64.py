@@ -49,7 +49,7 @@ def undecoded(code: bytes) -> tuple[int, int]:
     return min(LONGEST_INSTRUCTION, len(code)), Kind.UNDECODED
 
 
-_ADD_CONSTANT = re.compile(r"(x\d+), (x\d+), #(\w+)")
+_ADD_CONSTANT = re.compile(r"x\d+, x(\d+), #(\w+)")
 _ADD_ENTRY = re.compile(r"x\d+, (x\d+), [wx](\d+)(?:, (\w+)(?: #(\d))?)?")
 _INDEXED = re.compile(r"[wx]\d+, \[(x\d+), [wx]\d+.*\]")
 _ENTRY_SIZES = {"ldrb": 1, "ldrh": 2, "ldr": 4, "ldrsw": 4}
@@ -57,15 +57,17 @@ _LOOK_BACK = 24
 
 
 def referenced_address(code: Sequence[Instruction], index: int) -> tuple[str, int] | None:
-    """The register and the address, if the instruction completes a constant address in a register."""
-    instruction = code[index]
-    if instruction.mnemonic in ("adr", "adrp"):
-        register, address = instruction.operands.split(", #")
-        return register, int(address, 0)
-    if instruction.mnemonic == "add" and (match := _ADD_CONSTANT.fullmatch(instruction.operands)):
-        page = _writer(code, index, match[2][1:])
-        if page is not None and code[page].mnemonic == "adrp":
-            return match[1], int(code[page].operands.split("#")[1], 0) + int(match[3], 0)
+    """The register and the address, if the instruction puts a constant address in a register."""
+    register, address = code[index].operands.partition(",")[0], 0
+    # A page, the place of a section in it, and the place of a table in that.
+    for _ in range(3):
+        instruction = code[index]
+        if instruction.mnemonic in ("adr", "adrp"):
+            return register, address + int(instruction.operands.split("#")[1], 0)
+        added = _ADD_CONSTANT.fullmatch(instruction.operands) if instruction.mnemonic == "add" else None
+        if added is None or (earlier := _writer(code, index, added[1])) is None:
+            break
+        index, address = earlier, address + int(added[2], 0)
     return None
 
 

@@ -46,12 +46,20 @@ def resolve_jump_tables(
         base = table.address if table.base == -1 else table.base
         return _valid([index_of.get(base + (entry << table.shift)) for entry in entries], table)
 
+    @cache
+    def only_label_array() -> tuple[int, ...]:
+        """An interpreter may keep its table's address on the stack. Pointers into a function give it away."""
+        arrays = {targets(JumpTable(address, "<u8")) for address in known_data} - {()}
+        return arrays.pop() if len(arrays) == 1 else ()
+
     def resolve(jump: int) -> tuple[int, ...]:
         for register, layout in loads[jump]:
             addresses = _nearest_first(constants[register], jump) if register else [layout.address]
             for address in addresses:
                 if found := targets(layout._replace(address=address)):
                     return found
+            if register and layout.entry_type == "<u8":
+                return only_label_array()
         return ()
 
     return {jump: found for jump in jumps if (found := resolve(jump))}

@@ -7,7 +7,7 @@ from analyzers.code.image import Image
 from analyzers.code.instructions import Instruction
 from collector.binaries.finder import Symbol, find_binary
 from collector.profile import PmuscopeError
-from collector.profile.model import NO_ADDRESS, Profile
+from collector.profile.model import NO_ADDRESS, Function, Profile
 
 
 class Place(NamedTuple):
@@ -29,6 +29,7 @@ class Program:
         self.problems: dict[int, str] = {}
         """Why a module that was asked for has no image, in one line with the remedy."""
         self._images: dict[int, Image | None] = {}
+        self._recorded: dict[tuple[int, Symbol], Function] = {}
 
     def image(self, module: int) -> Image | None:
         if module not in self._images:
@@ -50,7 +51,10 @@ class Program:
     def locate(self, location: int) -> Place | None:
         """The instruction that holds the location: for a caller's frame, the call."""
         module = int(self.profile.location_module[location])
-        return self.place_at(module, self.address(location))
+        place, locations = self.place_at(module, self.address(location)), self.profile.locations
+        if place and locations.address[location] != NO_ADDRESS:
+            self._recorded[module, self._symbol(place)] = self.profile.functions[locations.function[location]]
+        return place
 
     def place_at(self, module: int, address: int) -> Place | None:
         image = self.image(module)
@@ -58,8 +62,12 @@ class Program:
         position = graph.containing(address) if graph else None
         return None if graph is None or position is None else Place(module, graph, position)
 
-    def symbol(self, place: Place) -> Symbol:
-        """As the profile names it: a cold part has a symbol of its own."""
+    def function(self, place: Place) -> Function:
+        """Under the profile's own name where it has one, since symbols may have come or gone since."""
+        symbol = self._symbol(place)
+        return self._recorded.get((place.module, symbol)) or Function(symbol.name, place.module)
+
+    def _symbol(self, place: Place) -> Symbol:
         image = self.image(place.module)
         symbol = image.function_at(place.instruction.address) if image else None
         assert symbol is not None

@@ -103,12 +103,15 @@ _ABSOLUTE = re.compile(r"qword ptr \[\w+\*8 \+ (0x\w+)\]")
 _POINTERS = re.compile(r"qword ptr \[(\w+) \+ \w+\*8\]")
 _OFFSETS = re.compile(r"dword ptr \[(\w+) \+ (\w+)(\*4)?\]")
 _RIP_RELATIVE = re.compile(r"(\w+), \[rip ([+-]) (\w+)\]")
+_FIXED_ADDRESS = re.compile(r"(.+), (0x\w{6,8})")
 _LOOK_BACK = 24
 
 
 def referenced_address(code: Sequence[Instruction], index: int) -> tuple[str, int] | None:
     """The register and the address, if the instruction puts a constant address in a register."""
     instruction = code[index]
+    if instruction.mnemonic == "mov" and (fixed := _FIXED_ADDRESS.fullmatch(instruction.operands)):
+        return _full_register(fixed[1]), int(fixed[2], 0)
     match = instruction.mnemonic == "lea" and _RIP_RELATIVE.fullmatch(instruction.operands)
     return (match[1], instruction.end + int(match[2] + match[3], 0)) if match else None
 

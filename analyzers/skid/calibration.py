@@ -107,14 +107,14 @@ def _measure(profile: Profile, probe: _Probe) -> dict[str, object]:
     for location in np.flatnonzero(counts).tolist():
         function = profile.functions[profile.locations.function[location]]
         if function.name == probe.loop and (place := program.locate(location)):
-            distance = _distances(place.graph, probe.culprit).get(place.position, len(histogram))
+            distance = distances_from_culprit(place.graph, probe.culprit).get(place.position, len(histogram))
             histogram[distance : distance + 1] += counts[location]
     if histogram.sum() < _FEWEST_SAMPLES:
         raise PmuscopeError(f"only {histogram.sum():.0f} samples fell within {LONGEST_SKID} instructions")
     return {"samples": int(histogram.sum()), "distances": _shares(histogram).round(5).tolist()}
 
 
-def _distances(graph: Graph, kind: int) -> dict[int, int]:
+def distances_from_culprit(graph: Graph, kind: int) -> dict[int, int]:
     """How many instructions after the culprit each one runs, by the shortest way."""
     head = graph.blocks[min(target for _, target in graph.back_edges)].start
     culprit = next(i for i in range(head, len(graph.instructions)) if graph.instructions[i].kind & kind)

@@ -7,7 +7,7 @@ import numpy as np
 from analyzers.code.program import Place
 from analyzers.skid.attribution import Advance, Attributor, Blame
 from collector.profile.merge import deduplicate, relink
-from collector.profile.model import NO_INDEX, Function, Integers, Locations, Profile, Stacks
+from collector.profile.model import NO_INDEX, Integers, Locations, Profile, Stacks
 from collector.profile.rows import distinct_rows
 
 _MOST_PIECES = 16
@@ -101,7 +101,7 @@ def _with_locations(profile: Profile, attributor: Attributor, places: list[Place
     for place in places:
         image, address = attributor.program.image(place.module), place.instruction.address
         assert image is not None
-        function = Function(attributor.program.symbol(place).name, place.module)
+        function = attributor.program.function(place)
         rows.append(
             (functions.setdefault(function, len(functions)), image.binary.offset_of(address), address)
         )

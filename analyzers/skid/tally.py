@@ -47,15 +47,15 @@ def tally(program: Program, attribution: Attribution) -> Tally:
     for landing, (at, function, share, count) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
         address = program.address(at)
         key = int(profile.locations.offset[at]) if address == NO_ADDRESS else address
-        figures = found[profile.functions[function]][key]
+        # A binary that was absent at recording, and is here now, has better names than the profile.
+        place = program.locate(at) if address != profile.locations.address[at] else None
+        figures = found[program.function(place) if place else profile.functions[function]][key]
         figures.samples += count
         figures.landed += share
         if landing not in attribution.blames:
             figures.blamed += share
         for culprit, _, part, is_known in attribution.blames.get(landing, ()):
-            figures = found[Function(program.symbol(culprit).name, culprit.module)][
-                culprit.instruction.address
-            ]
+            figures = found[program.function(culprit)][culprit.instruction.address]
             figures.blamed += share * part
             figures.doubtful += share * part * (part < CONFIDENT or not is_known)
     return found

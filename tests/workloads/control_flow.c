@@ -35,6 +35,21 @@ stop:
     return sink;
 }
 
+/* The same, with the array's address kept on the stack. */
+__attribute__((noinline)) int spilled(const unsigned char *program) {
+    static void *const array[] = {&&add, &&shift, &&stop};
+    void *const *volatile labels = array;
+    goto *labels[*program++];
+add:
+    sink += 3;
+    goto *labels[*program++];
+shift:
+    sink <<= 1;
+    goto *labels[*program++];
+stop:
+    return sink;
+}
+
 __attribute__((noinline)) void tail_calls(int value) { callee(value + 1); }
 __attribute__((noinline)) void jumps_anywhere(void (*function)(int)) { function(1); }
 

@@ -72,6 +72,20 @@ def test_decoding_goes_on_after_bad_bytes():
     assert [it.text for it in code] == ["nop", "(undecoded) 06", "ret"]
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "62f2 6d48 50d9",
+        "62f2 6d48 505c 2401",
+        "62f3 7d20 3f07 00",
+        "62f2 7d48 5005 00100000",
+        "c4e2 6d50 4801",
+    ],
+)
+def test_the_length_of_a_vector_instruction_follows_from_its_layout(code):
+    assert x86.undecoded(bytes.fromhex(code) + bytes(8))[0] == len(bytes.fromhex(code))
+
+
 @given(st.sampled_from(["x86_64", "aarch64"]), st.binary(max_size=6000))
 def test_any_bytes_are_covered_exactly(architecture, code):
     instructions = disassemble(architecture, code, 0x1000)

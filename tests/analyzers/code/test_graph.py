@@ -51,7 +51,7 @@ def unreachable(graph):
 
 
 @pytest.mark.parametrize("name", BUILDS)
-@pytest.mark.parametrize(("function", "targets"), [("switched", 7), ("threaded", 3)])
+@pytest.mark.parametrize(("function", "targets"), [("switched", 7), ("threaded", 3), ("spilled", 3)])
 def test_jump_tables_are_followed(shapes, name, function, targets):
     graph = graph_of(shapes(name), function)
     assert Exit.UNKNOWN not in [block.exit for block in graph.blocks]
@@ -108,16 +108,20 @@ def test_a_loop_has_one_back_edge(build):
 
 
 def test_instructions_start_where_objdump_says_in_the_c_library():
-    """Its string functions hold AVX-512 forms that capstone cannot decode."""
+    """Its string functions hold AVX-512 forms that capstone may not know."""
     require_program("objdump", "cc")
     path = subprocess.check_output(["cc", "-print-file-name=libc.so.6"], text=True).strip()
     image = open_image(os.path.realpath(path))
-    listing = subprocess.check_output(["objdump", "-d", "-w", "--no-show-raw-insn", path], text=True)
-    theirs = {int(address, 16) for address in re.findall(r"^ +(\w+):\t", listing, re.MULTILINE)}
-    functions = [function for function in image.binary.functions if function.start in theirs]
+    text = image.binary.elf.section(b".text")
+    start = text.address + text.size * 7 // 8
+    functions = [it for it in image.binary.functions if start <= it.start < text.address + text.size]
+    command = ["objdump", "-dw", f"--start-address={functions[0].start}", path]
+    theirs = {
+        int(at, 16) for at in re.findall(r"^ +(\w+):\t", subprocess.check_output(command, text=True), re.M)
+    }
     ours = {it.address for function in functions for it in image.instructions(function)}
-    assert len(ours) > 0.9 * len(theirs)
-    assert len(ours - theirs) < 20
+    assert len(ours) > 10_000
+    assert ours <= theirs
 
 
 def test_another_architecture_is_refused_by_name(build, tmp_path):
