@@ -5,7 +5,7 @@ NATIVE := collector/_native.abi3.so
 
 .PHONY: demo test test-guest lint native clean
 
-demo: $(BIN)/.installed $(NATIVE)
+demo: native
 	@mkdir -p build
 	$(CC) -O1 -g -fno-omit-frame-pointer -pthread tests/workloads/frames.c -o build/frames
 	@echo; echo "Each millisecond of this program is 20% short_phase and 80% long_phase."
@@ -14,7 +14,7 @@ demo: $(BIN)/.installed $(NATIVE)
 	@echo; echo "Randomized periods, the default, do not:"
 	$(BIN)/pmuscope collect -e cpu-clock -F 1000 -o build/demo.pmu -- build/frames 3000
 
-test: $(BIN)/.test-tools $(NATIVE)
+test: $(BIN)/.test-tools native
 	$(BIN)/python -m pytest $(ARGS)
 
 test-guest: $(BIN)/.test-tools
@@ -26,7 +26,9 @@ lint: $(BIN)/.test-tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Start-up takes twice as long without bytecode, which Python may have been told not to write.
 native: $(NATIVE)
+	@$(BIN)/python -m compileall -q analyzers collector pmuscope
 
 $(NATIVE): $(wildcard cffi_build/*.[ch] cffi_build/*.cdef) cffi_build/build.py | $(BIN)/.installed
 	$(BIN)/python -m cffi_build.build

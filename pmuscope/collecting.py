@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from collector.errors import PmuscopeError
 from collector.events.model import EventGroup
-from collector.profile.destination import Destination
+from collector.profile.destination import BINARIES_FOLDER, Destination
 from collector.profile.info import RecordingInfo
 from collector.recording.options import SamplingOptions
 from collector.recording.recorder import Recorder
@@ -18,7 +18,6 @@ from collector.recording.selection import select_events
 if TYPE_CHECKING:
     from collector.profile.model import Profile
 
-BINARIES_FOLDER = "_binaries"
 # Often enough to find a short-lived process's binaries still in place.
 _SECONDS_BETWEEN_TAKES = 0.5
 # With the wait for the last take, a crash costs under five seconds.
@@ -35,7 +34,9 @@ def record(
     with_binaries: bool = False,
     notify: Callable[[str], None] = lambda _: None,
     on_part: Callable[["Profile"], None] = lambda _: None,
+    on_rewrite: Callable[["Profile"], None] = lambda _: None,
 ) -> RecordingInfo:
+    """`on_rewrite` gets the whole profile, if names arrived too late for the parts that `on_part` got."""
     selection = select_events(groups, cpu_wide=not run.target.follows_tasks, sampling=options.trial_fields())
     with (
         Recorder(run.target, selection, options) as recorder,
@@ -48,12 +49,24 @@ def record(
             destination.claim()
             binaries = destination.path / BINARIES_FOLDER if with_binaries else None
             _write_parts(run, recorder, destination.path, binaries, on_part)
+            if recorder.symbolizer.has_late_names():
+                on_rewrite(_name_late(recorder, destination))
         except OSError as error:
             raise PmuscopeError(
                 f"cannot write {output}: {os.strerror(error.errno or 0)}; recording has stopped, and the "
                 "parts written so far are kept; make room, or choose another place with -o"
             ) from error
         return recorder.info
+
+
+def _name_late(recorder: Recorder, destination: Destination) -> "Profile":
+    """The JVM writes its map of compiled code only as it exits."""
+    from collector.profile.reader import read_profile
+    from collector.profile.writer import ProfileWriter
+
+    profile = recorder.symbolizer.name_late(read_profile(destination.path))
+    destination.rewrite(lambda draft: ProfileWriter(draft).append(profile))
+    return profile
 
 
 def _write_parts(

@@ -5,9 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
+
+from collector.kernel.host import setting
+from collector.kernel.probe import may_watch_cpus
 
 ROOT = Path(__file__).parent.parent
 WORKLOADS = ROOT / "tests" / "workloads"
@@ -36,3 +40,33 @@ def require_program(*names):
 def require_root():
     if os.geteuid():
         pytest.skip("needs root")
+
+
+def require_privilege():
+    if not may_watch_cpus():
+        pytest.skip("needs root, CAP_PERFMON or perf_event_paranoid=0")
+
+
+def unprivileged():
+    """A prefix that leaves a command with no capabilities. It keeps its user, and so its files."""
+    if setting("perf_event_paranoid") != 2:
+        pytest.skip("needs perf_event_paranoid=2, the usual level for an ordinary user")
+    if os.geteuid():
+        return []
+    require_program("setpriv")
+    return ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+
+
+def one_line(result):
+    """The only line on stderr."""
+    lines = result.stderr.splitlines()
+    assert len(lines) == 1, result.stderr
+    return lines[0]
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result

@@ -3,12 +3,15 @@
 import fcntl
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
 from collector.errors import PmuscopeError
 from collector.profile.info import RecordingInfo
 from collector.profile.manifest import MANIFEST, write_manifest
+
+BINARIES_FOLDER = "_binaries"
 
 
 def _is_profile(path: Path) -> bool:
@@ -75,3 +78,13 @@ class Destination:
         elif self.path.is_file():
             self.path.unlink()
         self._draft.rename(self.path)
+
+    def rewrite(self, write: Callable[[Path], None]) -> None:
+        """Replaces the claimed profile with what `write` puts in an empty directory, once that is whole."""
+        self._draft.mkdir(0o700)
+        write(self._draft)
+        if (self.path / BINARIES_FOLDER).exists():
+            (self.path / BINARIES_FOLDER).rename(self._draft / BINARIES_FOLDER)
+        replaced = self.path.rename(self._draft.with_suffix(".replaced"))
+        self._draft.rename(self.path)
+        shutil.rmtree(replaced)

@@ -35,6 +35,10 @@ class _Summary:
         self._running = self._running or RunningSums(len(part.info.events))
         self._running.add(part)
 
+    def restart(self, whole: "Profile") -> None:
+        self._running = None
+        self.add(whole)
+
     def show(self, info: RecordingInfo) -> None:
         from analyzers.hotspots import rank
         from analyzers.ratios import Ratios
@@ -119,7 +123,14 @@ def command(
             os.environ["OPENBLAS_NUM_THREADS"] = "1"
             notify = (lambda notice: None) if quiet else say
             info = record(
-                run, groups, options, output, with_binaries=with_binaries, notify=notify, on_part=on_part
+                run,
+                groups,
+                options,
+                output,
+                with_binaries=with_binaries,
+                notify=notify,
+                on_part=on_part,
+                on_rewrite=summary.restart,
             )
             status = run.status()
     if not quiet:

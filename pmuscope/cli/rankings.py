@@ -85,7 +85,7 @@ def _headline(ranking: Ranking) -> str:
 
 def _names(labels: Labels) -> dict[str, str]:
     """The function comes last, since C++ names can fill a line."""
-    names = {
+    names: dict[str, str] = {
         field: str(labels[field])
         for field in ("pid", "process", "tid", "thread", "cgroup")
         if field in labels

@@ -94,11 +94,18 @@ def _print_text(title: str, summary: dict[str, Any], file: TextIO) -> None:
     file.flush()
 
 
-def _count(run: Run, counters: Counters, interval: float | None, on_interval: Callable[..., None]) -> float:
+def _count(
+    run: Run,
+    counters: Counters,
+    interval: float | None,
+    on_begin: Callable[[], None],
+    on_interval: Callable[..., None],
+) -> float:
     """Counts to the end of the run, and returns its seconds."""
     counters.enable()
     started = shown_at = time.monotonic()
     run.begin()
+    on_begin()
     step = interval or _SECONDS_BETWEEN_READS
     before = [Count()] * len(counters.events)
     is_over = False
@@ -151,6 +158,10 @@ def command(
         # Opened to append, so that a run which fails to start leaves an earlier result in place.
         file = stack.enter_context(output.open("a", errors="backslashreplace")) if output else sys.stderr
 
+        def on_begin() -> None:
+            if output and output.is_file() and not results:
+                file.truncate(0)
+
         def on_interval(at: float, seconds: float, counts: list[EventCount]) -> None:
             assert selection
             summary = {"time": at, **_summarize([_Result(selection.groups, counts, seconds)])}
@@ -167,9 +178,7 @@ def command(
                     for notice in selection.notices:
                         say(notice)
                 with Counters(run.target, selection.groups) as counters:
-                    if output and output.is_file() and not results:
-                        file.truncate(0)
-                    seconds = _count(run, counters, interval and interval / 1000, on_interval)
+                    seconds = _count(run, counters, interval and interval / 1000, on_begin, on_interval)
                     results.append(
                         _Result(selection.groups, event_counts(counters, counters.read()), seconds)
                     )

@@ -1,0 +1,39 @@
+"""`pmuscope doctor`"""
+
+import sys
+from dataclasses import asdict
+
+import click
+
+from collector.kernel.host import describe_machine, setting
+from pmuscope.cli.options import format_option
+from pmuscope.cli.output import print_csv, print_json, print_table, printable
+from pmuscope.diagnosis import diagnose
+
+
+@click.command("doctor")
+@format_option
+def command(output_format: str) -> None:
+    """Try each thing that pmuscope needs, and explain each refusal. Changes nothing.
+
+    Exits 1 only if nothing can be sampled.
+
+    \b
+    Example:
+      pmuscope doctor
+    """
+    machine, paranoid, checks = describe_machine(), setting("perf_event_paranoid"), diagnose()
+    rows = [check._asdict() for check in checks]
+    if output_format == "json":
+        print_json({"machine": asdict(machine), "perf_event_paranoid": paranoid, "checks": rows})
+    elif output_format == "csv":
+        print_csv(rows)
+    else:
+        print(
+            printable(
+                f"{machine.cpu}, {machine.cpus} CPUs, Linux {machine.kernel}, perf_event_paranoid {paranoid}"
+            )
+        )
+        lines = (["yes" if check.works else "no", check.name, check.detail] for check in checks)
+        print_table(["works", "what", "detail"], lines, left=3)
+    sys.exit(0 if checks[0].works else 1)

@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from analyzers.hotspots import RunningSums, hotspots, rank, sum_samples
+from analyzers.intervals import share_intervals
+from analyzers.ratios import Ratios
+from analyzers.student import t_95
+from collector.events.presets import derive_metrics
+from collector.profile.merge import empty_profile, merge
+from tests.profiles import make_profile
+
+
+def two_events():
+    parts = [
+        make_profile({"slow": 900, "fast": 100, "rare": 2}, event="cycles"),
+        make_profile({"slow": 200, "fast": 300, "rare": 2}, event="instructions"),
+    ]
+    return merge(parts, replace(parts[0].info, events=[part.info.events[0] for part in parts]))
+
+
+def test_each_function_gets_its_own_ipc():
+    profile = two_events()
+    # Multiplexing hid half of the instructions from the samples, but not from the total.
+    profile.info.events[1].total *= 2
+    sums = sum_samples(profile, ["function"])
+    ratios = Ratios(sums, profile.info.events, derive_metrics)
+    ipc = {row.labels["function"]: ratios.of(row.group) for row in rank(sums, profile.info.events, 0).rows}
+    assert ipc["rare"] == []
+    (fast,) = ipc["fast"]
+    assert (fast.name, fast.value) == ("ipc", pytest.approx(6))
+    assert fast.high / fast.value == pytest.approx(np.exp(1.96 * np.sqrt(1 / 100 + 1 / 300)), rel=0.01)
+    assert hotspots(profile, event="instructions")[0].coverage == 0.5
+
+
+def test_running_sums_equal_the_whole():
+    parts = [make_profile({"a": 5, "b": 1}), make_profile({"c": 3, "a": 4}, weight=7)]
+    running = RunningSums(1)
+    for part in [*parts, empty_profile(parts[0].info)]:
+        running.add(part)
+    whole = hotspots(merge(parts, parts[0].info))[0].rows
+    assert [row[1:] for row in rank(running.sums(), parts[0].info.events, 0).rows] == [
+        row[1:] for row in whole
+    ]
+
+
+@pytest.mark.parametrize("by", ["function", "instruction", "line", "stack", "thread"])
+def test_no_samples_give_no_rows(by):
+    assert hotspots(empty_profile(make_profile({"a": 1}).info), [by])[0].rows == []
+
+
+@pytest.mark.parametrize("heavy", [1, 30])
+def test_intervals_hold_the_truth_whatever_the_weights(heavy):
+    """A fifth of the events are sampled at a longer period than the rest."""
+    random = np.random.default_rng(1)
+    periods, events = np.array([heavy, 1.0]), np.array([600.0, 2400.0])
+    samples = random.poisson(events / periods, (2000, 2))
+    bounds = np.array([share_intervals(counts * periods, counts * periods**2)[1:] for counts in samples])[
+        :, :, 0
+    ]
+    assert 0.92 < np.mean((bounds[:, 0] <= 0.2) & (bounds[:, 1] >= 0.2)) < 0.985
+
+
+@pytest.mark.parametrize(("freedom", "quantile"), [(2, 4.303), (6, 2.447), (10, 2.228), (120, 1.980)])
+def test_students_quantiles(freedom, quantile):
+    assert t_95(freedom) == pytest.approx(quantile, rel=1e-3)

@@ -1,0 +1,51 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from collector.events.parser import parse_events
+from collector.events.presets import default_groups
+from collector.recording.layout import lay_out
+from collector.recording.options import SamplingOptions
+from collector.recording.selection import SOFTWARE_DEFAULTS
+
+
+def layout_of(groups, *, cpus=2, tasks=1, privileged=False, seed=1, highest_rate=100_000, **options):
+    return lay_out(
+        groups,
+        SamplingOptions(**options),
+        cpus=cpus,
+        tasks=tasks,
+        may_watch_cpus=privileged,
+        highest_rate=highest_rate,
+        seed=seed,
+    )
+
+
+@pytest.mark.parametrize("groups", [default_groups(), parse_events(SOFTWARE_DEFAULTS)])
+@pytest.mark.parametrize(("tasks", "privileged"), [(1, False), (1, True), (0, True)])
+def test_the_defaults_stay_within_4096_descriptors_on_256_cpus(groups, tasks, privileged):
+    assert layout_of(groups, cpus=256, tasks=tasks, privileged=privileged).descriptors(256, tasks) <= 4096
+
+
+@given(st.integers(0, 2**32), st.integers(20_000, 10**9), st.sampled_from([2, 1024]))
+def test_lanes_give_the_mean_rate_and_avoid_the_period(seed, period, cpus):
+    (unit,) = layout_of(parse_events("cpu-clock"), period=period, seed=seed, cpus=cpus).units
+    periods = [lane.period for lane in unit.plans[0].lanes]
+    assert sum(period / own for own in periods) / len(periods) == pytest.approx(1, abs=0.01)
+    assert all(abs(own / period - 1) > 0.1 and own % 2 and own % 3 and own % 5 for own in periods)
+
+
+def test_a_seed_repeats_the_periods():
+    plans = [layout_of(parse_events("cpu-clock"), seed=seed).units[0].plans for seed in (1, 1, 2)]
+    assert plans[0] == plans[1] != plans[2]
+
+
+def test_no_lane_passes_a_lowered_limit():
+    layout = layout_of(parse_events("cpu-clock"), frequency=10_000, highest_rate=2000)
+    assert max(1e9 / lane.period for lane in layout.units[0].plans[0].lanes) <= 2000
+    assert "2,000" in layout.notices[0]
+
+
+def test_a_watchpoint_takes_one_debug_register_and_only_in_the_command():
+    (unit,) = layout_of(parse_events("mem:0x1000:w"), privileged=True).units
+    assert (unit.lanes, unit.cpu_wide, unit.counts_itself) == (1, False, True)

@@ -1,0 +1,88 @@
+import csv
+import io
+import subprocess
+
+import pytest
+
+from collector.profile.writer import ProfileWriter
+from tests.profiles import make_profile
+from tests.support import one_line, pmuscope, pmuscope_json, require_program
+
+
+@pytest.fixture
+def path(tmp_path):
+    ProfileWriter(tmp_path).append(make_profile({"main;walk": 600, "main;parse;walk": 300, "main;=1+1": 100}))
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def walked(tmp_path_factory, build):
+    path = tmp_path_factory.mktemp("list") / "p"
+    pmuscope("collect", "-q", "-e", "cpu-clock:u", "-o", path, "--", build("list"))
+    return path
+
+
+def test_json_has_the_promised_fields(path):
+    (event,) = pmuscope_json("report", path)["events"]
+    assert (
+        event.items()
+        >= {"name": "cpu-clock", "samples": 1000, "lost": 0, "total": 10**6, "coverage": 1}.items()
+    )
+    assert event["rows"][0] == {
+        "function": "walk",
+        "binary": "/opt/program",
+        "samples": 900,
+        "value": 900_000,
+        "share": 0.9,
+        "low": pytest.approx(0.8798, abs=1e-4),
+        "high": pytest.approx(0.9171, abs=1e-4),
+    }
+
+
+def test_stacks_come_outermost_first(path):
+    rows = pmuscope_json("report", path, "--by", "stack", "--limit", 2)["events"][0]["rows"]
+    assert [(row["stack"], row["share"]) for row in rows] == [
+        (["main", "walk"], 0.6),
+        (["main", "parse", "walk"], 0.3),
+    ]
+
+
+def test_a_formula_stays_text_in_csv(path):
+    rows = list(csv.DictReader(io.StringIO(pmuscope("report", path, "--format", "csv").stdout)))
+    assert [(row["function"], row["samples"]) for row in rows] == [("walk", "900"), ("'=1+1", "100")]
+
+
+def test_text_says_what_a_limit_hides(path):
+    assert "10.0% in 1 more" in pmuscope("report", path, "--limit", 1).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [(["--event", "cycles"], 1, "choose from: cpu-clock"), (["--by", "colour"], 2, "choose from function")],
+)
+def test_bad_choices_list_the_good_ones(path, arguments, status, message):
+    assert message in one_line(pmuscope("report", path, *arguments, status=status))
+
+
+def test_what_is_no_profile_says_so(tmp_path):
+    assert "does not exist" in one_line(pmuscope("report", tmp_path / "absent", status=1))
+    assert str(tmp_path) in one_line(pmuscope("report", tmp_path, status=1))
+
+
+def test_addresses_are_objdumps_and_lines_are_the_sources(walked, build):
+    require_program("objdump")
+    listing = subprocess.run(
+        ["objdump", "--disassemble=walk", build("list")], capture_output=True, text=True, check=True
+    )
+    row = pmuscope_json("report", walked, "--by", "instruction,line")["events"][0]["rows"][0]
+    assert f" {row['address'][2:]}:" in listing.stdout
+    assert row["file"].endswith("list.c")
+    assert 13 <= row["line"] <= 15
+
+
+@pytest.mark.parametrize("by", ["binary", "process", "thread", "cgroup", "line"])
+def test_shares_sum_to_one(walked, by):
+    rows = pmuscope_json("report", walked, "--by", by)["events"][0]["rows"]
+    assert sum(row["share"] for row in rows) == pytest.approx(1)
+    assert by in rows[0]
+    assert by in pmuscope("report", walked, "--by", by).stdout
