@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from collector._native import lib
 from collector.events.model import MOST_PRECISE, Encoding, Event, EventKind
 from collector.kernel.cpus import online_cpus
 from collector.kernel.descriptor import OWN_THREAD, Attr, Descriptor, Site, dummy_attr, event_attr, opens
@@ -14,6 +15,7 @@ from collector.kernel.refusals import Refusal, explain
 
 # Time for the kernel to rotate through other programs' events several times.
 _SCHEDULING_CPU_SECONDS = 0.1
+_INSTRUCTIONS = 1
 # Other cores, like software events, accept any level and ignore it, which would record one that was not got.
 _HAS_PRECISE_LEVELS = os.uname().machine == "x86_64"
 
@@ -42,6 +44,17 @@ def variants(group: Sequence[Event]) -> list[Variant]:
 
 def may_watch_cpus() -> bool:
     return opens(dummy_attr(), Site(cpu=min(online_cpus())))
+
+
+def pmu_is_hollow() -> bool:
+    """Some hypervisors offer counters that open and run, yet count nothing."""
+    attr = {"type": lib.PERF_TYPE_HARDWARE, "config": _INSTRUCTIONS, "exclude_kernel": True}
+    try:
+        with Descriptor(attr, OWN_THREAD) as instructions:
+            reading = instructions.read()
+    except OSError:
+        return False
+    return bool(reading and reading.running == reading.enabled > 0 and not reading.values[0])
 
 
 def _trial_site(variant: Variant, cpu_wide: bool) -> Site:

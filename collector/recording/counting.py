@@ -1,9 +1,10 @@
 """Counting without sampling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from collector._native import lib
+from collector.errors import PmuscopeError
 from collector.events.model import Event, EventGroup, EventKind
 from collector.kernel.cpus import online_cpus
 from collector.kernel.descriptor import TIMES, Site, dummy_attr, event_attr
@@ -19,6 +20,13 @@ def own_cpus(event: Event) -> frozenset[int]:
     sets = [encoding.cpus for encoding in event.encodings if encoding.cpus is not None]
     served = frozenset[int]().union(*sets)
     return frozenset() if not served or online_cpus() <= served else served
+
+
+def check_served(events: Iterable[Event], target: Target) -> None:
+    """An event that none of the target's CPUs has would read as a true zero."""
+    for event in events if target.cpus else ():
+        if (cpus := own_cpus(event)) and cpus.isdisjoint(target.cpus or ()):
+            raise PmuscopeError(f"{event.name} is counted on other CPUs, such as {min(cpus)}; add one to -C")
 
 
 def keep_own_time(meter: Meter, events: Mapping[int, Event], tid: int, opened: OpenEvents) -> None:
@@ -47,6 +55,7 @@ class Counters:
         self._idle_at_last_read: dict[int, int] = {}
         self._times_at_start = self._times = (0.0, 0.0)
         self._is_on = False
+        check_served(self.events, target)
         sites = len(target.tids or target.cpus or online_cpus())
         timekeepers = sum(len(own_cpus(event)) for event in self.events) if target.follows_tasks else 0
         reserve_descriptors(sites * (1 + timekeepers + sum(len(event.encodings) for event in self.events)))
@@ -98,6 +107,11 @@ class Counters:
         if self.events[index].kind != EventKind.CLOCK:
             return counts
         return {cpu: count - Count(min(self._idle.get(cpu, 0), count.value)) for cpu, count in counts.items()}
+
+    @property
+    def idle_time(self) -> int:
+        """Of all CPUs, up to the last `read`."""
+        return sum(self._idle.values())
 
     def level_share(self, event: Event) -> float:
         """The part of a clock's count that its modifiers select, as far as the kernel's ticks tell."""

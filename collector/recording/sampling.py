@@ -10,7 +10,7 @@ from collector.kernel.cpus import online_cpus, present_cpus
 from collector.kernel.descriptor import TIMES, Attr, Descriptor, Site, dummy_attr, event_attr, opens
 from collector.kernel.limits import reserve_descriptors
 from collector.kernel.probe import variants
-from collector.recording.counting import counted_levels, keep_own_time
+from collector.recording.counting import check_served, counted_levels, keep_own_time
 from collector.recording.layout import Layout, Unit
 from collector.recording.meters import Meter, Totals
 from collector.recording.opening import OpenEvents
@@ -40,6 +40,7 @@ def is_split_by_samples(event: Event, unit: Unit) -> bool:
 
 class Sampler:
     def __init__(self, target: Target, layout: Layout, options: SamplingOptions, seed: int) -> None:
+        check_served((event for unit in layout.units for event in unit.events), target)
         self.timeline = Timeline(followed_only=target.follows_tasks and layout.cpu_wide, seed=seed)
         self.totals = Totals()
         """Of the events that count themselves."""

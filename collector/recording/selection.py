@@ -8,7 +8,7 @@ from collector.events.model import Event, EventGroup, EventKind
 from collector.events.parser import parse_events
 from collector.events.presets import default_groups
 from collector.kernel.descriptor import Attr
-from collector.kernel.probe import gets_counters, negotiate, sharpen
+from collector.kernel.probe import gets_counters, negotiate, pmu_is_hollow, sharpen
 from collector.kernel.refusals import Refusal
 
 SOFTWARE_DEFAULTS = "cpu-clock,page-faults"
@@ -16,6 +16,7 @@ NEVER_RUNS = (
     "it opens but never gets a counter; stop other users of the PMU, or free the NMI watchdog's counter "
     "with `sudo sysctl kernel.nmi_watchdog=0`"
 )
+_HOLLOW = "the virtual PMU here counts nothing; use cpu-clock or page-faults, or enable it in the hypervisor"
 
 
 @dataclass
@@ -40,7 +41,12 @@ def select_events(
     _add(selection, asked or default_groups(), cpu_wide, sampling, optional or not asked)
     if not asked and not selection.groups:
         refusal = next(iter(selection.refused.values()))
-        _add(selection, parse_events(SOFTWARE_DEFAULTS), cpu_wide, sampling, optional=False)
+        try:
+            _add(selection, parse_events(SOFTWARE_DEFAULTS), cpu_wide, sampling, optional=False)
+        except Refusal:
+            if refusal.reason == "no_pmu":
+                raise
+            raise refusal from None
         cause = "this machine has no PMU" if refusal.reason == "no_pmu" else "no hardware event opens here"
         selection.notices.append(f"{cause}, so the default events are cpu-clock and page-faults")
     elif selection.refused and not (asked and optional):
@@ -88,6 +94,8 @@ class _Pieces:
     def negotiate(self, event: Event) -> Event:
         if not self.cpu_wide and not all(encoding.counts_tasks for encoding in event.encodings):
             raise PmuscopeError(f"{event.name} counts a whole socket or device, not a task; add -a")
+        if event.kind == EventKind.HARDWARE and pmu_is_hollow():
+            raise Refusal(event.name, "no_pmu", _HOLLOW)
         leader = self._pieces[-1][0] if self._pieces else None
         return negotiate(event, self.sampling, cpu_wide=self.cpu_wide, leader=leader)
 

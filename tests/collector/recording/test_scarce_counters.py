@@ -5,12 +5,17 @@ import os
 
 import pytest
 
+from collector.errors import PmuscopeError
+from collector.events.model import Encoding, Event, EventKind
 from collector.events.parser import parse_events
 from collector.events.presets import default_groups
 from collector.kernel import probe
 from collector.kernel.descriptor import Reading
+from collector.kernel.refusals import Refusal
+from collector.recording.counting import Counters
 from collector.recording.options import SamplingOptions
 from collector.recording.selection import select_events
+from collector.recording.targets import Target
 
 CYCLES, INSTRUCTIONS, CACHE_MISSES, SLOTS, RETIRING = 0, 1, 3, 0x400, 0x8000
 
@@ -38,10 +43,10 @@ def icelake(group):
 
 @pytest.fixture
 def select(monkeypatch, tmp_path):
-    def select_under(accepts, text=None, *, is_sampled=True):
+    def select_under(accepts, text=None, *, is_sampled=True, count=1):
         class Modelled:
             def __init__(self, attr, site, leader=None):
-                group = [*(leader.group if leader else ()), attr]
+                group = [*(leader.group if leader else ()), {"precise_ip": 0, **attr}]
                 if not accepts(group):
                     raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
                 (leader or self).group = group
@@ -56,7 +61,7 @@ def select(monkeypatch, tmp_path):
                 pass
 
             def read(self):
-                return Reading((1,), 1, 1)
+                return Reading((count,), 1, 1)
 
         monkeypatch.setattr(probe, "Descriptor", Modelled)
         monkeypatch.setattr(probe, "_HAS_PRECISE_LEVELS", True)
@@ -92,3 +97,14 @@ def test_a_level_that_was_asked_for_comes_first_and_steps_down_aloud(select):
 def test_an_event_may_open_only_behind_its_leader(select):
     selection = select(icelake, f"{{r{SLOTS:x},r{RETIRING:x}}}", is_sampled=False)
     assert precisions(selection) == [[0, 0]]
+
+
+def test_a_virtual_pmu_that_counts_nothing_is_refused(select):
+    with pytest.raises(Refusal, match="counts nothing"):
+        select(skylake, "branches", count=0)
+
+
+def test_an_event_of_other_cpus_is_no_zero():
+    event = Event("cpu_atom/cycles/", EventKind.HARDWARE, (Encoding("cpu_atom", 0, cpus=frozenset({5000})),))
+    with pytest.raises(PmuscopeError, match="other CPUs, such as 5000"):
+        Counters(Target("CPU 0", cpus=frozenset({0})), [(event,)])
