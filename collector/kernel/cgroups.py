@@ -36,6 +36,10 @@ def cgroup_directory(name: str) -> Path:
     return directory
 
 
+def cgroup_exists(path: bytes) -> bool:
+    return os.path.isdir(os.fsencode(cgroup_root() or "") + path)
+
+
 def scan_cgroups() -> dict[int, bytes]:
     """Every cgroup that exists now."""
     root = os.fsencode(cgroup_root() or "")

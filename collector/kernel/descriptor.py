@@ -89,6 +89,9 @@ class Descriptor:
     def disable(self) -> None:
         fcntl.ioctl(self.fd, lib.PERF_EVENT_IOC_DISABLE)
 
+    def set_period(self, period: int) -> None:
+        fcntl.ioctl(self.fd, lib.PERF_EVENT_IOC_PERIOD, struct.pack("Q", period))
+
     def write_to(self, ring: "Descriptor") -> None:
         fcntl.ioctl(self.fd, lib.PERF_EVENT_IOC_SET_OUTPUT, ring.fd)
 

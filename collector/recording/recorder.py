@@ -184,6 +184,11 @@ class Recorder:
             return self._counters.by_cpu(self._counted.index(index))
         return {cpu: count for (event, cpu), count in self.sampler.totals.by_cpu.items() if event == index}
 
+    @property
+    def idle_time(self) -> int:
+        """As of the last `update_info`. A clock's tally for the root cgroup includes it."""
+        return self._counters.idle_time
+
     def _account(self, batch: Any) -> None:
         self.cgroups.allow_scan()
         for cgroup in entries(batch.cgroups, "pm_cgroup"):

@@ -12,11 +12,14 @@ from collector.recording.rings import Rings
 from collector.recording.timeline import Timeline
 
 DESCRIPTORS_FOR_A_TALLY = 2
+_NEVER = 1 << 60
 
 
 class Tallies:
     def __init__(self, timeline: Timeline, rings: Rings, events: OpenEvents, *, by_cgroup: bool) -> None:
-        self.switches: list[Descriptor] = []
+        self.is_paused = False
+        """Switches are counted but not recorded, so the tallies do not say whose the counts were."""
+        self._switches: dict[Descriptor, int] = {}
         self._rings, self._events = rings, events
         self._fields = {
             "sample_type": BASE_SAMPLE_TYPE
@@ -34,8 +37,23 @@ class Tallies:
     def attach(self, leader: Descriptor, site: Site) -> None:
         """The group's members must have streams that name their events."""
         timer = software_attr(lib.PERF_COUNT_SW_CPU_CLOCK, period=self._timer_period, **self._fields)
-        switch = software_attr(self._switch, period=1, **self._fields)
+        switch = software_attr(self._switch, period=_NEVER if self.is_paused else 1, **self._fields)
         for attr in (timer, switch):
             descriptor = self._events.open(None, attr, site, leader)
             self._rings.attach(descriptor, site.cpu, self._stream)
-        self.switches = [earlier for earlier in self.switches if earlier.fd >= 0] + [descriptor]
+        self._switches[descriptor] = 0
+
+    def limit_switches(self, rate: float, seconds: float) -> None:
+        """Pauses if any CPU passed `rate` in the last `seconds`, and resumes once all are well under it."""
+        most = 0
+        for trigger, before in list(self._switches.items()):
+            if trigger.fd < 0:
+                del self._switches[trigger]
+            elif reading := trigger.read():
+                self._switches[trigger] = reading.values[-1]  # it joined its group last
+                most = max(most, reading.values[-1] - before)
+        is_too_fast = most > rate * seconds * (0.8 if self.is_paused else 1)
+        if is_too_fast != self.is_paused:
+            self.is_paused = is_too_fast
+            for trigger in self._switches:
+                trigger.set_period(_NEVER if is_too_fast else 1)

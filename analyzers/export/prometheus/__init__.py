@@ -1,0 +1,1 @@
+"""The service's series: what they add up, how many there may be, and their exposition."""

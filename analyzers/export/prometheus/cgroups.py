@@ -1,0 +1,62 @@
+"""Counts by cgroup path, with a cap on the series and an end for those of removed cgroups."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from analyzers.branches.monitor import MissRatioMonitor
+from analyzers.export.prometheus.interval import Counts
+from analyzers.export.prometheus.labels import OTHER, Owner, bounded, owner_of
+from collector.profile.model import as_text
+
+
+@dataclass
+class CgroupSeries:
+    path: bytes
+    owner: Owner
+    seen_at: float
+    """When it last ran, or was last found to exist."""
+    counts: Counts = field(default_factory=dict)
+    branches: MissRatioMonitor | None = None
+
+
+class CgroupTable:
+    """A cgroup that is removed and made again has a new ID but the same path, so its series goes on."""
+
+    def __init__(self, exists: Callable[[bytes], bool]) -> None:
+        self.series: dict[str, CgroupSeries] = {}
+        self._exists = exists
+
+    def add(
+        self, by_cgroup: Mapping[bytes, Counts], now: float, limit: int, branch_events: tuple[str, str] | None
+    ) -> None:
+        # The busiest come first, in case there is room for only some.
+        for path, counts in sorted(by_cgroup.items(), key=lambda item: -sum(item[1].values())):
+            series = self._series_for(path, now, limit)
+            series.seen_at = now
+            for event, count in counts.items():
+                series.counts[event] = series.counts.get(event, 0) + count
+            if branch_events and series.path:
+                series.branches = series.branches or MissRatioMonitor()
+                series.branches.add(*(counts.get(event, 0) for event in branch_events))
+
+    def expire(self, now: float, after: float, limit: int) -> None:
+        for label, series in list(self.series.items()):
+            if series.path and now - series.seen_at > after:
+                series.seen_at = now
+                if not self._exists(series.path):
+                    del self.series[label]
+        if self._named() > limit:  # a reload has lowered it
+            named = sorted(self.series.keys() - {OTHER}, key=lambda label: -self.series[label].seen_at)
+            for label in named[limit:]:
+                del self.series[label]
+
+    def _named(self) -> int:
+        return len(self.series) - (OTHER in self.series)
+
+    def _series_for(self, path: bytes, now: float, limit: int) -> CgroupSeries:
+        label = bounded(as_text(path))
+        if label not in self.series and (not path or self._named() >= limit):
+            label, path = OTHER, b""
+        if label not in self.series:
+            self.series[label] = CgroupSeries(path, owner_of(label), now)
+        return self.series[label]

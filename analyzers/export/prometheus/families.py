@@ -1,0 +1,116 @@
+"""A ledger as Prometheus metric families. docs/metrics.md describes each."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from prometheus_client.core import Metric, Sample
+
+from analyzers.export.prometheus.interval import Counts
+from analyzers.export.prometheus.labels import bounded
+from analyzers.export.prometheus.ledger import Ledger
+from collector.profile.info import EventInfo
+
+Labels = dict[str, str]
+
+
+def family(name: str, meaning: str, rows: Iterable[tuple[Labels, float]]) -> Metric:
+    """A counter if the name ends in `_total`, else a gauge."""
+    name = f"pmuscope_{name}"
+    metric = Metric(name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge")
+    metric.samples = [Sample(name, labels, value) for labels, value in rows]
+    return metric
+
+
+def ledger_families(ledger: Ledger, refused: Mapping[str, str]) -> list[Metric]:
+    """`refused` has the reason for each event that could not be opened."""
+    events = ledger.events
+    tallied = [event for event in events if event.kind in ("clock", "software", "hardware")]
+    cpus = [({"cpu": str(cpu)}, counts) for cpu, counts in sorted(ledger.by_cpu.items())]
+    cgroups = [({"cgroup": label}, series.counts) for label, series in ledger.cgroups.series.items()]
+    functions = [(key._asdict(), series.counts) for key, series in ledger.functions.series.items()]
+    families = [
+        *_counts("", "on each CPU, corrected for multiplexing", cpus, events, ledger),
+        *_counts("cgroup_", "of each cgroup's own tasks", cgroups, tallied, ledger),
+        *_counts("function_", "in the hottest functions, estimated from samples", functions, events, ledger),
+        *_about_cgroups(ledger),
+        *_about_events(ledger, events, refused),
+    ]
+    return [metric for metric in families if metric.samples]
+
+
+def _counts(
+    prefix: str,
+    scope: str,
+    rows: Sequence[tuple[Labels, Counts]],
+    events: Sequence[EventInfo],
+    ledger: Ledger,
+) -> Iterator[Metric]:
+    # An event that has never had a counter is unknown, not 0.
+    names = [e.name for e in events if e.kind != "clock" and (e.running or ledger.samples[e.name])]
+    yield family(
+        f"{prefix}events_total",
+        f"Events {scope}.",
+        (
+            ({"event": name, **labels}, round(counts.get(name, 0)))
+            for name in names
+            for labels, counts in rows
+        ),
+    )
+    # All clocks measure the same time.
+    clocks = [event.name for event in events if event.kind == "clock"][:1]
+    yield family(
+        f"{prefix}cpu_seconds_total",
+        f"CPU time {scope.removesuffix(', corrected for multiplexing')}, without idle time.",
+        ((labels, round(counts.get(name, 0)) / 1e9) for name in clocks for labels, counts in rows),
+    )
+
+
+def _about_cgroups(ledger: Ledger) -> Iterator[Metric]:
+    table = ledger.cgroups.series.items()
+    yield family(
+        "cgroup_info",
+        "The systemd unit, container and pod that a cgroup's path names.",
+        (({"cgroup": label, **series.owner._asdict()}, 1) for label, series in table),
+    )
+    yield family(
+        "cgroup_estimated_seconds_total",
+        "Time in which cgroups switched too often to count, so that their figures were split by samples.",
+        [({}, ledger.estimated_seconds)],
+    )
+    monitors = [({"cgroup": label}, series.branches) for label, series in table if series.branches]
+    yield family(
+        "cgroup_branch_miss_ratio",
+        "Branch misses over branches, in the cgroup's last 60 busy intervals.",
+        ((labels, ratio) for labels, monitor in monitors if (ratio := monitor.ratio) is not None),
+    )
+    yield family(
+        "cgroup_branch_miss_ratio_stddev",
+        "The standard deviation of those intervals' branch-miss ratios.",
+        ((labels, spread) for labels, monitor in monitors if (spread := monitor.variation) is not None),
+    )
+    yield family(
+        "cgroup_branch_phase_changes_total",
+        "Lasting shifts in the cgroup's branch-miss ratio.",
+        ((labels, monitor.phase_changes) for labels, monitor in monitors),
+    )
+
+
+def _about_events(
+    ledger: Ledger, events: Sequence[EventInfo], refused: Mapping[str, str]
+) -> Iterator[Metric]:
+    reasons = {**{event.name: "" if event.running else "never_runs" for event in events}, **refused}
+    yield family(
+        "event_available",
+        "1 for an event that is counted; 0, with the reason, for one that cannot be.",
+        (({"event": bounded(name), "reason": reason}, not reason) for name, reason in reasons.items()),
+    )
+    yield family(
+        "event_coverage_ratio",
+        "The part of the last half minute that the event was on a counter.",
+        (({"event": event.name}, event.running) for event in events),
+    )
+    for name, meaning, counts in (
+        ("samples_total", "Samples taken.", ledger.samples),
+        ("samples_lost_total", "Records lost to a full ring.", ledger.lost),
+        ("sampling_throttles_total", "Times that the kernel throttled sampling.", ledger.throttles),
+    ):
+        yield family(name, meaning, (({"event": event.name}, counts[event.name]) for event in events))

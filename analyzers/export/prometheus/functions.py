@@ -1,0 +1,105 @@
+"""Sampled totals for the hottest functions. Each sample adds to one series, its own or `other`."""
+
+import heapq
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from analyzers.export.prometheus.interval import Counts
+from analyzers.export.prometheus.labels import OTHER, bounded
+from collector.profile.merge import intern
+from collector.profile.model import Profile
+from collector.profile.rows import distinct_rows, sum_by
+
+_HALF_LIFE_SECONDS = 120
+# A newcomer must be this much hotter than the function that it replaces, or series would come and go.
+_LEAD = 2
+_RANKED_FOR_EACH_SERIES = 5
+MOST_RETIRED = 10_000
+
+
+class FunctionKey(NamedTuple):
+    cgroup: str
+    binary: str
+    function: str
+
+
+_OTHER_KEY = FunctionKey(OTHER, OTHER, OTHER)
+
+
+@dataclass(slots=True)
+class FunctionSeries:
+    seen_at: float
+    counts: Counts = field(default_factory=dict)
+
+
+class FunctionTable:
+    """A function has series for all events or for none, so that their ratios mean something."""
+
+    def __init__(self) -> None:
+        self.series: dict[FunctionKey, FunctionSeries] = {_OTHER_KEY: FunctionSeries(0)}
+        self._heat: dict[FunctionKey, float] = {}
+        """Recent samples, of any event."""
+        self._retired: dict[FunctionKey, FunctionSeries] = {}
+        """A function that comes back goes on from where it left. Oldest first."""
+
+    def add(self, profile: Profile, seconds: float, now: float, limit: int) -> None:
+        keys, samples, weights = _by_function(profile)
+        cooling = 0.5 ** (seconds / _HALF_LIFE_SECONDS)
+        self._heat = {key: heat * cooling for key, heat in self._heat.items()}
+        for key, count in zip(keys, samples, strict=True):
+            self._heat[key] = self._heat.get(key, 0) + count
+        self._admit(set(keys) - self.series.keys(), now, limit)
+        names = [event.name for event in profile.info.events]
+        for key, of_events in zip(keys, weights, strict=True):
+            series = self.series.get(key) or self.series[_OTHER_KEY]
+            series.seen_at = now
+            for name, weight in zip(names, of_events, strict=True):
+                series.counts[name] = series.counts.get(name, 0) + weight
+        if len(self._heat) > 2 * _RANKED_FOR_EACH_SERIES * limit:
+            hottest = heapq.nlargest(_RANKED_FOR_EACH_SERIES * limit, self._heat, self._heat.__getitem__)
+            self._heat = {key: self._heat[key] for key in hottest}
+
+    def expire(self, now: float, after: float, limit: int) -> None:
+        for rank, key in enumerate(reversed(self._coldest_first())):
+            if rank >= limit or now - self.series[key].seen_at > after:
+                self._retire(key)
+
+    def _coldest_first(self) -> list[FunctionKey]:
+        return sorted(self.series.keys() - {_OTHER_KEY}, key=lambda key: self._heat.get(key, 0))
+
+    def _admit(self, newcomers: set[FunctionKey], now: float, limit: int) -> None:
+        coldest = iter(self._coldest_first())
+        for key in sorted(newcomers, key=self._heat.__getitem__, reverse=True):
+            if len(self.series) > limit:
+                rival = next(coldest, None)
+                if rival is None or self._heat[key] <= _LEAD * self._heat.get(rival, 0) + 1:
+                    return
+                self._retire(rival)
+            self.series[key] = self._retired.pop(key, None) or FunctionSeries(now)
+
+    def _retire(self, key: FunctionKey) -> None:
+        self._retired[key] = self.series.pop(key)
+        if len(self._retired) > MOST_RETIRED:
+            del self._retired[next(iter(self._retired))]
+
+
+def _by_function(profile: Profile) -> tuple[list[FunctionKey], list[int], list[list[int]]]:
+    """Each key with its samples, and its weight of each event. A key may come twice."""
+    samples, events = profile.samples, len(profile.info.events)
+    cgroups: dict[str, int] = {}
+    cgroup = intern((bounded(task.cgroup) or OTHER for task in profile.tasks), cgroups)[samples.task]
+    function = profile.locations.function[samples.location]
+    firsts, row = distinct_rows([cgroup, function])
+    cgroup_names = list(cgroups)
+    binaries = [bounded(module.name) for module in profile.modules]
+    keys = [
+        FunctionKey(
+            cgroup_names[own], binaries[profile.functions[i].module], bounded(profile.functions[i].name)
+        )
+        for own, i in zip(cgroup[firsts].tolist(), function[firsts].tolist(), strict=True)
+    ]
+    weights = sum_by(row * events + samples.event, samples.weight, len(keys) * events)
+    counts = sum_by(row, samples.count, len(keys))
+    return keys, counts.tolist(), np.reshape(weights, (len(keys), events)).tolist()

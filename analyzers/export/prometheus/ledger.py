@@ -1,0 +1,72 @@
+"""Everything that /metrics says of the machine, as sums of intervals. No sum ever falls."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from analyzers.export.prometheus.cgroups import CgroupTable
+from analyzers.export.prometheus.functions import FunctionTable
+from analyzers.export.prometheus.interval import Counts, Interval
+from collector.profile.info import EventInfo, RecordingInfo
+from collector.profile.store import add_up
+
+_INTERVALS_OF_COVERAGE = 10
+_HARDWARE_TYPE, _BRANCHES, _BRANCH_MISSES = 0, 4, 5
+
+
+@dataclass(frozen=True)
+class Limits:
+    cgroups: int
+    functions: int
+    expire_after: float
+    """Seconds."""
+
+
+class Ledger:
+    def __init__(self, cgroup_exists: Callable[[bytes], bool]) -> None:
+        self.by_cpu: dict[int, Counts] = defaultdict(dict)
+        self.cgroups = CgroupTable(cgroup_exists)
+        self.functions = FunctionTable()
+        self.samples: Counter[str] = Counter()
+        self.lost: Counter[str] = Counter()
+        self.throttles: Counter[str] = Counter()
+        self.estimated_seconds = 0.0
+        self._recent: deque[RecordingInfo] = deque(maxlen=_INTERVALS_OF_COVERAGE)
+        self._now = 0.0
+
+    @property
+    def events(self) -> list[EventInfo]:
+        """Those that are open now, over the last few intervals."""
+        current = {event.name for event in self._recent[-1].events} if self._recent else set()
+        return [event for event in add_up(self._recent).events if event.name in current] if current else []
+
+    def add(self, interval: Interval, limits: Limits) -> None:
+        info = interval.profile.info
+        self._now += interval.seconds
+        self._recent.append(info)
+        self.estimated_seconds += interval.seconds * interval.cgroups_are_estimated
+        for event in info.events:
+            self.samples[event.name] += event.samples
+            self.lost[event.name] += event.lost
+            self.throttles[event.name] += event.throttles
+        for cpu, counts in interval.by_cpu.items():
+            for name, count in counts.items():
+                self.by_cpu[cpu][name] = self.by_cpu[cpu].get(name, 0) + count
+        # A ratio of two sampled splits varies by chance, which would read as phases.
+        branch_events = None if interval.cgroups_are_estimated else _branch_events(info.events)
+        self.cgroups.add(interval.by_cgroup, self._now, limits.cgroups, branch_events)
+        self.cgroups.expire(self._now, limits.expire_after, limits.cgroups)
+        self.functions.add(interval.profile, interval.seconds, self._now, limits.functions)
+        self.functions.expire(self._now, limits.expire_after, limits.functions)
+
+
+def _branch_events(events: Sequence[EventInfo]) -> tuple[str, str] | None:
+    """The names of branches and of their misses, whichever aliases were used, with the same modifiers."""
+    generic = [event for event in events if (event.kind, event.type) == ("hardware", _HARDWARE_TYPE)]
+    branches, misses = (
+        {event.name.partition(":")[2]: event.name for event in generic if event.config & 0xFFFFFFFF == config}
+        for config in (_BRANCHES, _BRANCH_MISSES)
+    )
+    return next(
+        ((name, misses[modifiers]) for modifiers, name in branches.items() if modifiers in misses), None
+    )

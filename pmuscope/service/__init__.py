@@ -1,0 +1,1 @@
+"""`pmuscope serve`: the always-on service."""

@@ -1,0 +1,120 @@
+"""The service's settings: a class for each section of the TOML file, each key annotated with its reader.
+
+systemd/pmuscope.toml documents them. Lengths of time are in seconds.
+"""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from collector.errors import PmuscopeError
+from collector.events.model import EventGroup
+from collector.events.parser import parse_events
+from collector.events.presets import preset_groups
+from collector.events.syntax import suggestion
+from pmuscope.service import config_values as values
+from pmuscope.service.config_values import Address
+
+_LARGEST_FILE = 1 << 20
+_LOOPBACK = Address("127.0.0.1", values.DEFAULT_PORT)
+
+
+@dataclass(frozen=True)
+class HttpConfig:
+    listen: Annotated[Address, values.address] = _LOOPBACK
+    tls_certificate: Annotated[Path | None, values.path] = None
+    tls_key: Annotated[Path | None, values.path] = None
+    tls_client_ca: Annotated[Path | None, values.path] = None
+    max_profile_length: Annotated[float, values.duration("1s", "1h")] = 120
+    max_profiles: Annotated[int, values.whole_number(0, 32)] = 4
+
+
+@dataclass(frozen=True)
+class CollectionConfig:
+    events: Annotated[str, values.names] = ""
+    presets: Annotated[str, values.names] = ""
+    frequency: Annotated[int, values.whole_number(1, 10_000)] = 99
+    call_graph: Annotated[bool, values.switch] = True
+    max_cgroup_switches: Annotated[int, values.whole_number(1, 100_000_000)] = 10_000
+
+    def groups(self) -> list[EventGroup]:
+        """Empty for the defaults."""
+        named = parse_events(self.events) if self.events else []
+        return named + (preset_groups(self.presets) if self.presets else [])
+
+
+@dataclass(frozen=True)
+class MetricsConfig:
+    max_cgroups: Annotated[int, values.whole_number(0, 100_000)] = 2000
+    max_functions: Annotated[int, values.whole_number(0, 10_000)] = 200
+    expire_after: Annotated[float, values.duration("1s", "1d")] = 120
+
+
+@dataclass(frozen=True)
+class StoreConfig:
+    path: Annotated[Path | None, values.path] = None
+    part_length: Annotated[float, values.duration("1s", "1h")] = 60
+    max_age: Annotated[float, values.duration("1m", "3650d")] = 14 * 86400
+    max_size: Annotated[int, values.size] = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Config:
+    http: HttpConfig = field(default_factory=HttpConfig)
+    collection: CollectionConfig = field(default_factory=CollectionConfig)
+    metrics: MetricsConfig = field(default_factory=MetricsConfig)
+    store: StoreConfig = field(default_factory=StoreConfig)
+
+
+SECTIONS: dict[str, Any] = {section.name: section.type for section in fields(Config)}
+
+
+def read_config(path: Path) -> Config:
+    """Relative paths in the file start from its folder. Raises PmuscopeError."""
+    sections = {}
+    for name, table in _read_toml(path).items():
+        if name not in SECTIONS:
+            raise PmuscopeError(f"{path}: {_misplaced(name, 'section or key', SECTIONS)}")
+        if not isinstance(table, dict):
+            raise PmuscopeError(
+                f"{path}: {name} is a section; write it once, as [{name}], with keys below it"
+            )
+        sections[name] = SECTIONS[name](**{key: _read_key(path, name, key, table[key]) for key in table})
+    return Config(**sections)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(_LARGEST_FILE + 1)
+        if len(raw) > _LARGEST_FILE:
+            raise PmuscopeError(f"{path} is over 1 MiB, so it is no configuration file; check the path")
+        return tomllib.loads(raw.decode("utf-8-sig"))
+    except OSError as error:
+        raise PmuscopeError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise PmuscopeError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise PmuscopeError(f"{path} is not valid TOML: {error}; text needs straight quotes") from error
+
+
+def _read_key(path: Path, section: str, key: str, value: object) -> object:
+    readers = {known.name: get_args(known.type)[1] for known in fields(SECTIONS[section])}
+    if key not in readers:
+        raise PmuscopeError(f"{path}: {_misplaced(key, f'key in [{section}]', readers)}")
+    try:
+        setting = readers[key](value)
+    except ValueError as error:
+        raise PmuscopeError(f"{path}: {section}.{key} is {value!r:.80}; give {error}") from error
+    return path.absolute().parent / setting if isinstance(setting, Path) else setting
+
+
+def _misplaced(name: str, kind: str, choices: Iterable[str]) -> str:
+    for section, keys in SECTIONS.items():
+        if name in (key.name for key in fields(keys)):
+            return f"the key '{name}' belongs under [{section}]; move it there"
+    return (
+        f"unknown {kind}: {name!r:.80}{suggestion(name, list(choices))}; the choices are {', '.join(choices)}"
+    )

@@ -1,0 +1,78 @@
+"""The kinds of value in the configuration file. Each reader raises ValueError with what it expects."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from collector.profile.times import parse_duration
+
+DEFAULT_PORT = 9874
+_SIZE_PREFIXES = ("", "k", "m", "g", "t")
+
+
+class Address(NamedTuple):
+    host: str
+    """Empty for all interfaces."""
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def address(value: object) -> Address:
+    match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]*)):(\d{1,5})", str(value).strip(), re.ASCII)
+    if not match or int(match[3]) > 65535:
+        raise ValueError(f'HOST:PORT, such as "127.0.0.1:{DEFAULT_PORT}" or "[::1]:{DEFAULT_PORT}"')
+    return Address(match[1] or match[2], int(match[3]))
+
+
+def whole_number(least: int, most: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        match = re.fullmatch(r"(\d{1,12})(?:\.0)?", str(value).strip(), re.ASCII)
+        if not match or not least <= int(match[1]) <= most:
+            raise ValueError(f"a whole number from {least:,} to {most:,}")
+        return int(match[1])
+
+    return read
+
+
+def duration(least: str, most: str) -> Callable[[object], float]:
+    """In seconds. A bare number is refused, since its unit would be a guess."""
+
+    def read(value: object) -> float:
+        low, seconds, high = (parse_duration(str(text)) or 0 for text in (least, value, most))
+        if not low <= seconds <= high:
+            raise ValueError(f'a length of time with its unit, from "{least}" to "{most}"')
+        return seconds
+
+    return read
+
+
+def size(value: object) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([kmgt]?)(i?)b?", str(value).strip().lower(), re.ASCII)
+    amount = match and float(match[1]) * (1024 if match[3] else 1000) ** _SIZE_PREFIXES.index(match[2])
+    if not amount or amount < 100_000:
+        raise ValueError('a size of 100 kB or more, such as "500 MB" or "2 GiB"')
+    return int(amount)
+
+
+def names(value: object) -> str:
+    """A list, or one string with commas."""
+    items: list[Any] = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError('names in quotes, such as ["one", "two"]')
+    return ",".join(item.strip() for item in items if item.strip())
+
+
+def path(value: object) -> Path | None:
+    """None for an empty string."""
+    if not isinstance(value, str) or not value.isprintable():
+        raise ValueError("a path in quotes")
+    return Path(value).expanduser() if value.startswith("~/") else Path(value) if value else None
+
+
+def switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false, without quotes")
+    return value

@@ -1,0 +1,184 @@
+"""The main loop: takes an interval every few seconds, and obeys signals between two of them."""
+
+import contextlib
+import math
+import queue
+import signal
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from prometheus_client.core import Metric
+
+from analyzers.export.prometheus.families import family
+from collector.errors import PmuscopeError
+from pmuscope.service.collection import Collection
+from pmuscope.service.config import Config, StoreConfig
+from pmuscope.service.memory import release_memory
+from pmuscope.service.metrics import Metrics
+from pmuscope.service.notify import notify, watchdog_seconds
+from pmuscope.service.parts import Parts, Sink
+from pmuscope.service.routes import Routes
+from pmuscope.service.server import Server, tls_context
+from pmuscope.service.windows import Windows
+
+if TYPE_CHECKING:
+    from pmuscope.service.storage import Storage
+
+# With the half second that a cgroup's tally may lag, a scrape's figures stay under five seconds old.
+INTERVAL_SECONDS = 3.0
+STALLED_SECONDS = 15.0
+_FLUSH_SECONDS = 20.0
+
+Inbox = queue.SimpleQueue[int]
+"""Signal numbers, or 0 to make the loop look at its deadlines again."""
+
+
+class Service:
+    def __init__(self, load_config: Callable[[], Config], inbox: Inbox, log: Callable[[str], None]) -> None:
+        """Takes the port, the store and the events. Raises PmuscopeError."""
+        self._load_config, self._inbox, self._log = load_config, inbox, log
+        self._config = config = load_config()
+        self._metrics, self._windows = Metrics(self._own_families), Windows(lambda: inbox.put(0))
+        self._windows.config = config.http
+        self._parts = Parts()
+        self._progress_at, self._taken_at, self._rounds = -math.inf, 0.0, 0
+        self._config_is_current = True
+        with contextlib.ExitStack() as on_failure:
+            tls = tls_context(config.http)
+            self._server = Server(
+                config.http.listen, Routes(self._metrics, self._windows, self.is_healthy).serve
+            )
+            self._server.tls = tls
+            on_failure.callback(self._server.close)
+            self._storage = self._open_storage(config.store, on_failure)
+            self._collection = Collection(config.collection)
+            on_failure.pop_all()
+
+    def is_healthy(self) -> bool:
+        return time.monotonic() - self._progress_at < STALLED_SECONDS
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT. All that was sampled by then is stored."""
+        try:
+            self._collection.start()
+            self._take()
+            self._progress_at = time.monotonic()
+            self._server.start()
+            self._announce()
+            release_memory()
+            while (message := self._next_message()) not in (signal.SIGTERM, signal.SIGINT):
+                if message == signal.SIGHUP:
+                    self._reload()
+                self._take()
+            notify("STOPPING=1")
+            self._collection.stop()
+            self._take()
+        finally:
+            self._server.close()
+            self._collection.close()
+            self._flush()
+            for sink in self._sinks:
+                sink.close()
+
+    @property
+    def _sinks(self) -> list[Sink]:
+        return [sink for sink in (self._storage,) if sink]
+
+    def _next_message(self) -> int | None:
+        """None when it is time for an interval."""
+        interval = min(INTERVAL_SECONDS, watchdog_seconds() / 3, self._config.store.part_length)
+        while True:
+            due = min(self._taken_at + interval, self._windows.next_due)
+            try:
+                if message := self._inbox.get(timeout=max(due - time.monotonic(), 0)):
+                    return message
+            except queue.Empty:
+                return None
+
+    def _take(self) -> None:
+        self._taken_at = time.monotonic()
+        interval = self._collection.take()
+        self._metrics.add(interval, self._collection.refused, self._config.metrics)
+        self._windows.add(interval.profile, self._taken_at)
+        self._parts.add(interval.profile, self._sinks, self._config.store.part_length)
+        for notice in self._collection.drain_notices():
+            self._log(f"warning: {notice}")
+        rounds, self._rounds = self._rounds, self._collection.rounds
+        if rounds != self._rounds and self._parts.is_alive:
+            self._progress_at = time.monotonic()
+            notify("WATCHDOG=1")
+
+    def _flush(self) -> None:
+        self._parts.flush(self._sinks)
+        if not self._parts.wait(_FLUSH_SECONDS):
+            self._log("warning: the store's disk does not answer, so the last part may be lost")
+
+    def _announce(self) -> None:
+        scheme, path = "https" if self._server.tls else "http", self._config.store.path
+        status = (
+            f"serving {', '.join(self._collection.events)} on {scheme}://{self._server.address}/metrics; "
+            + (f"storing profiles in {path}" if path else "add --store DIR to keep profiles")
+        )
+        self._log(status)
+        notify(f"READY=1\nSTATUS={status.splitlines()[0]}")
+
+    def _open_storage(self, config: StoreConfig, on_failure: contextlib.ExitStack) -> "Storage | None":
+        if not config.path:
+            return None
+        from pmuscope.service.storage import Storage  # Arrow is a third of our memory
+
+        return on_failure.enter_context(contextlib.closing(Storage(config.path, config, self._log)))
+
+    def _reload(self) -> None:
+        try:
+            self._apply(self._load_config())
+        except (PmuscopeError, OSError) as error:
+            self._config_is_current = False
+            self._log(f"warning: the reload failed, so the running configuration stays: {error}")
+        else:
+            self._config_is_current = True
+            self._log("reloaded the configuration")
+            self._announce()
+
+    def _apply(self, config: Config) -> None:
+        """Everything new is opened before anything old is closed, so a failure changes nothing."""
+        storage, collection, old = self._storage, self._collection, self._config
+        with contextlib.ExitStack() as on_failure:
+            tls = tls_context(config.http)
+            if config.store.path != old.store.path:
+                storage = self._open_storage(config.store, on_failure)
+            if config.collection != old.collection:
+                collection = on_failure.enter_context(contextlib.closing(Collection(config.collection)))
+            if config.http.listen != old.http.listen:
+                self._server.move(config.http.listen)
+            on_failure.pop_all()
+        self._server.tls = tls
+        if collection is not self._collection:
+            self._replace_collection(collection)
+        if self._storage and storage is not self._storage:
+            self._flush()
+            self._storage.close()
+        if storage:
+            storage.config = config.store
+        self._storage, self._config, self._windows.config = storage, config, config.http
+
+    def _replace_collection(self, new: Collection) -> None:
+        self._collection.stop()
+        new.start()
+        self._take()
+        self._parts.flush(self._sinks)
+        self._collection.close()
+        self._collection = new
+
+    def _own_families(self) -> Iterator[Metric]:
+        yield family(
+            "config_last_reload_successful",
+            "0 while the file on disk has been refused.",
+            [({}, self._config_is_current)],
+        )
+        yield family(
+            "parts_dropped_total", "Parts dropped because the disk was too slow.", [({}, self._parts.dropped)]
+        )
+        for sink in self._sinks:
+            yield from sink.families()

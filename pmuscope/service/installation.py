@@ -1,0 +1,69 @@
+"""Puts the unit, its user and its configuration in place, from the files that the package carries."""
+
+import os
+import re
+import stat
+import sys
+from pathlib import Path
+
+from collector.errors import PmuscopeError
+from collector.kernel.host import setting
+
+SHIPPED = Path(__file__).with_name("systemd")
+UNIT = "etc/systemd/system/pmuscope.service"
+DROP_IN = f"{UNIT}.d/cap-sys-admin.conf"
+USERS = "etc/sysusers.d/pmuscope.conf"
+CONFIG = "etc/pmuscope/pmuscope.toml"
+_SHIPPED_PROGRAM = "/usr/local/bin/pmuscope"
+
+
+def paranoid_remedy() -> str | None:
+    """None where CAP_PERFMON is enough. The patch behind levels 3 and 4 knows only CAP_SYS_ADMIN."""
+    level = setting("perf_event_paranoid") or 0
+    if level <= 2:
+        return None
+    return (
+        f"kernel.perf_event_paranoid is {level}, at which CAP_PERFMON is not enough; either run `echo "
+        "kernel.perf_event_paranoid=2 | sudo tee /etc/sysctl.d/60-pmuscope.conf && sudo sysctl --system`, "
+        "or grant CAP_SYS_ADMIN with `sudo pmuscope install-service --cap-sys-admin`"
+    )
+
+
+def install(root: Path, *, cap_sys_admin: bool) -> dict[Path, bool]:
+    """Each file, and whether it was written: a configuration that is already there is kept."""
+    unit = (SHIPPED / "pmuscope.service").read_text().replace(_SHIPPED_PROGRAM, _own_command())
+    texts = {
+        UNIT: unit,
+        USERS: (SHIPPED / "pmuscope.sysusers").read_text(),
+        CONFIG: (SHIPPED / "pmuscope.toml").read_text(),
+    }
+    if cap_sys_admin:
+        texts[DROP_IN] = (SHIPPED / "cap-sys-admin.conf").read_text()
+    written = {root / name: name != CONFIG or not os.path.lexists(root / name) for name in texts}
+    umask = os.umask(0o022)
+    try:
+        for name, text in texts.items():
+            if written[root / name]:
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                # A masked unit is a link to /dev/null, and writing through it would install nothing.
+                (root / name).unlink(missing_ok=True)
+                (root / name).write_text(text)
+    except PermissionError as error:
+        raise PmuscopeError(f"cannot write {error.filename}; run this with sudo") from error
+    finally:
+        os.umask(umask)
+    return written
+
+
+def closed_folder() -> Path | None:
+    """A folder on the way to this installation that the service's user may not enter."""
+    places = (Path(sys.executable), Path(sys.executable).resolve(), Path(__file__).resolve())
+    folders = (folder for place in places for folder in place.parents)
+    return next((folder for folder in folders if not folder.stat().st_mode & stat.S_IXOTH), None)
+
+
+def _own_command() -> str:
+    """This very installation, whatever the service's PATH."""
+    if re.search(r"""["'\\\x00-\x1f]""", sys.executable):
+        raise PmuscopeError(f"systemd cannot run {sys.executable!r}; install pmuscope under a plainer path")
+    return f'"{sys.executable.replace("%", "%%")}" -I -m pmuscope'

@@ -1,0 +1,22 @@
+"""Keeps a process that runs for months small."""
+
+import ctypes
+import os
+
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_libc = ctypes.CDLL(None)
+
+
+def prefer_small_footprint() -> None:
+    """Call it before NumPy and Arrow load."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if hasattr(_libc, "mallopt"):
+        # One heap for all threads, and large arrays outside it, where freeing them gives the memory back.
+        _libc.mallopt(_M_ARENA_MAX, 1)
+        _libc.mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+
+
+def release_memory() -> None:
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(0)

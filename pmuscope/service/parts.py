@@ -1,0 +1,80 @@
+"""Gathers intervals into a part each minute, and hands it on from a thread of its own."""
+
+import queue
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from prometheus_client.core import Metric
+
+from collector.profile.merge import merge
+from collector.profile.model import Profile
+from collector.profile.store import add_up, aggregate
+from collector.profile.times import SECOND
+from pmuscope.service.memory import release_memory
+
+# So that there is something to report soon after a start.
+_FIRST_PART_SECONDS = 5
+_MOST_WAITING_PARTS = 3
+
+
+class Sink(Protocol):
+    def accept(self, part: Profile) -> None:
+        """Takes a part, aggregated by stack. It reports its own failures, and never waits on a network."""
+
+    def families(self) -> Iterable[Metric]:
+        """Its own figures, for /metrics. Called from any thread."""
+
+    def close(self) -> None: ...
+
+
+class Parts:
+    """A slow disk holds up this thread alone. Parts that cannot wait for it are dropped, and counted."""
+
+    def __init__(self) -> None:
+        self.dropped = 0
+        self._pending: list[Profile] = []
+        self._is_first = True
+        self._queue: queue.Queue[tuple[list[Profile], Sequence[Sink]]] = queue.Queue(_MOST_WAITING_PARTS)
+        self._worker = threading.Thread(target=self._work, name="parts", daemon=True)
+        self._worker.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._worker.is_alive()
+
+    def add(self, profile: Profile, sinks: Sequence[Sink], part_length: float) -> None:
+        """Parts end on round times, so that those of all hosts line up."""
+        self._pending += [profile] if sinks else []
+        if self._pending:
+            start, end = self._pending[0].info.start / SECOND, profile.info.end / SECOND
+            if start // part_length != end // part_length or (
+                self._is_first and end - start > _FIRST_PART_SECONDS
+            ):
+                self.flush(sinks)
+
+    def flush(self, sinks: Sequence[Sink]) -> None:
+        pieces, self._pending, self._is_first = self._pending, [], False
+        try:
+            if pieces:
+                self._queue.put_nowait((pieces, sinks))
+        except queue.Full:
+            self.dropped += 1
+
+    def wait(self, seconds: float) -> bool:
+        """Whether all that was flushed has been handed on."""
+        with self._queue.all_tasks_done:
+            return self._queue.all_tasks_done.wait_for(lambda: not self._queue.unfinished_tasks, seconds)
+
+    def _work(self) -> None:
+        while True:
+            _hand_on(*self._queue.get())
+            release_memory()
+            self._queue.task_done()
+
+
+def _hand_on(pieces: list[Profile], sinks: Sequence[Sink]) -> None:
+    part = aggregate(merge(pieces, add_up([piece.info for piece in pieces])))
+    pieces.clear()
+    for sink in sinks:
+        sink.accept(part)

@@ -1,0 +1,90 @@
+"""/metrics, /healthz and /debug/pprof/profile."""
+
+import gzip
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from pmuscope import __version__
+from pmuscope.service.metrics import Metrics
+from pmuscope.service.server import Connection
+from pmuscope.service.windows import Refused, Windows
+
+_TEXT = "text/plain; charset=utf-8"
+_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
+_INDEX = f"pmuscope {__version__}\n/metrics\n/healthz\n/debug/pprof/profile?seconds=30&event=NAME\n"
+
+
+class _Answer(NamedTuple):
+    body: bytes
+    content_type: str = _TEXT
+    status: HTTPStatus = HTTPStatus.OK
+    is_compressed: bool = False
+
+
+@dataclass(frozen=True)
+class Routes:
+    metrics: Metrics
+    windows: Windows
+    is_healthy: Callable[[], bool]
+
+    def serve(self, connection: Connection) -> None:
+        _Handler(connection, self)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    server_version, sys_version = "pmuscope", ""
+
+    def __init__(self, client: Connection, routes: Routes) -> None:
+        self._client, self._routes = client, routes
+        super().__init__(client.socket, ("", 0), None)  # type: ignore[arg-type]
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Clients do not get to write to the journal."""
+
+    def do_GET(self) -> None:
+        self._client.idle_since = None
+        try:
+            answer = self._answer()
+        except Refused as refusal:
+            answer = _Answer(f"{refusal}\n".encode(), status=refusal.status)
+        finally:
+            self._client.idle_since = time.monotonic()
+        self.send_response(answer.status)
+        self.send_header("Content-Type", answer.content_type)
+        self.send_header("Content-Length", str(len(answer.body)))
+        self.send_header("X-Content-Type-Options", "nosniff")
+        if answer.is_compressed:
+            self.send_header("Content-Encoding", "gzip")
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(answer.body)
+
+    do_HEAD = do_GET
+
+    def _answer(self) -> _Answer:
+        route, _, query = self.path.partition("?")
+        match route:
+            case "/metrics":
+                body = self._routes.metrics.render()
+                if "gzip" in self.headers.get("Accept-Encoding", ""):
+                    return _Answer(gzip.compress(body, 1), _EXPOSITION, is_compressed=True)
+                return _Answer(body, _EXPOSITION)
+            case "/healthz" if self._routes.is_healthy():
+                return _Answer(b"ok\n")
+            case "/healthz":
+                raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "collection has stalled; restart the service")
+            case "/debug/pprof/profile":
+                asked = dict(parse_qsl(query))
+                profile = self._routes.windows.record(
+                    asked.get("seconds"), asked.get("event"), self._client.has_hung_up
+                )
+                return _Answer(profile, "application/octet-stream")
+            case "/":
+                return _Answer(_INDEX.encode())
+        raise Refused(HTTPStatus.NOT_FOUND, "no such page; see / for those that there are")

@@ -1,0 +1,112 @@
+"""Profiles of the next few seconds. They share the service's samples, and open no event."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from http import HTTPStatus
+
+from collector.errors import PmuscopeError
+from collector.profile.merge import empty_profile, merge, select_samples
+from collector.profile.model import Profile
+from collector.profile.store import add_up, aggregate
+from pmuscope.service.config import HttpConfig
+
+_DEFAULT_SECONDS = 30
+# The native thread holds records back for a moment, to put them in order.
+_SETTLING_SECONDS = 0.2
+_GRACE_SECONDS = 15
+
+
+class Refused(Exception):
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(eq=False)
+class _Window:
+    start: int
+    end: int
+    due: float
+    """When its last samples are ready, on the monotonic clock."""
+    pieces: list[Profile] = field(default_factory=list)
+    is_over: threading.Event = field(default_factory=threading.Event)
+
+
+class Windows:
+    """Requests wait here, each on its own thread, while the main loop feeds them."""
+
+    def __init__(self, wake: Callable[[], object]) -> None:
+        self.config = HttpConfig()
+        self._wake = wake
+        self._latest: Profile | None = None
+        self._open: list[_Window] = []
+        self._lock = threading.Lock()
+
+    @property
+    def next_due(self) -> float:
+        with self._lock:
+            return min((each.due for each in self._open if not each.is_over.is_set()), default=math.inf)
+
+    def add(self, profile: Profile, taken_at: float) -> None:
+        with self._lock:
+            self._latest = empty_profile(profile.info)
+            for window in self._open:
+                if not window.is_over.is_set():
+                    within = (window.start <= profile.samples.time) & (profile.samples.time < window.end)
+                    window.pieces.append(aggregate(select_samples(profile, within)))
+                    if taken_at >= window.due:
+                        window.is_over.set()
+
+    def record(self, seconds: str | None, event: str | None, has_left: Callable[[], bool]) -> bytes:
+        """A gzipped pprof profile. Raises Refused."""
+        from analyzers.export.pprof import encode_pprof
+
+        length = self._length(seconds)
+        _find_events(self._latest, event)
+        window = self._open_window(length)
+        try:
+            while not window.is_over.wait(1):
+                if has_left() or time.monotonic() > window.due + _GRACE_SECONDS:
+                    raise Refused(HTTPStatus.SERVICE_UNAVAILABLE, "the profile was not finished; ask again")
+            info = add_up([piece.info for piece in window.pieces])
+            profile = merge(window.pieces, replace(info, start=window.start, end=window.end))
+            return encode_pprof(profile, _find_events(profile, event))
+        finally:
+            with self._lock:
+                self._open.remove(window)
+
+    def _length(self, seconds: str | None) -> float:
+        most = self.config.max_profile_length
+        try:
+            length = min(_DEFAULT_SECONDS, most) if seconds is None else float(seconds)
+        except ValueError:
+            length = 0
+        if not 0 < length <= most:
+            raise Refused(
+                HTTPStatus.BAD_REQUEST,
+                f"seconds must be above 0 and at most {most:g} (http.max_profile_length)",
+            )
+        return length
+
+    def _open_window(self, length: float) -> _Window:
+        start = time.time_ns()
+        window = _Window(start, start + round(length * 1e9), time.monotonic() + length + _SETTLING_SECONDS)
+        with self._lock:
+            if len(self._open) >= self.config.max_profiles:
+                raise Refused(
+                    HTTPStatus.TOO_MANY_REQUESTS,
+                    f"at most {self.config.max_profiles} profiles run at once (http.max_profiles); ask later",
+                )
+            self._open.append(window)
+        self._wake()
+        return window
+
+
+def _find_events(profile: Profile | None, name: str | None) -> list[int]:
+    try:
+        return profile.find_events(name) if profile else []
+    except PmuscopeError as error:
+        raise Refused(HTTPStatus.BAD_REQUEST, str(error)) from error
