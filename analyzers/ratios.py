@@ -31,6 +31,11 @@ class Ratios:
         sampled = sums.value.sum(axis=1).tolist()
         self._scales = [event.total / max(weight, 1) for event, weight in zip(events, sampled, strict=True)]
 
+    def overall(self) -> list[tuple[str, float, str]]:
+        """(name, value, unit) from the counted totals, which have no sampling error."""
+        totals = {event.name: float(event.total) for event in self._events if event.running}
+        return [(name, value, unit) for name, value, unit, _ in self._derive(totals)]
+
     def of(self, group: int) -> list[Ratio]:
         """The bounds carry each event's sampling error through the formula."""
         counts, errors = {}, {}

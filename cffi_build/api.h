@@ -160,8 +160,8 @@ struct pm_rearming {
 struct pm_pump;
 /* Starts the thread. Periods change every `mean_dwell` ns or so, once scheduling is on. */
 struct pm_pump *pm_pump_start(struct pm_timeline *timeline, uint64_t mean_dwell, uint64_t seed);
-/* Stops the thread, and replays all that is left. */
-void pm_pump_stop(struct pm_pump *pump);
+/* Stops the thread, and replays all that is left. Returns whether a ring was ever as good as full. */
+bool pm_pump_stop(struct pm_pump *pump);
 int pm_pump_add_ring(struct pm_pump *pump, int fd, size_t data_pages);
 int pm_pump_add_rotation(struct pm_pump *pump, const struct pm_rotation *rotation);
 /* `fds` has a descriptor for each lane; only the first may be enabled, or waiting for exec. */
@@ -173,5 +173,5 @@ void pm_pump_schedule(struct pm_pump *pump, bool on);
 /* Rises while the thread lives. */
 uint64_t pm_pump_rounds(struct pm_pump *pump);
 
-/* Feeds all between a mapped ring's tail and head to the timeline. */
-void pm_ring_drain(void *ring, struct pm_timeline *timeline);
+/* Feeds all between a mapped ring's tail and head to the timeline. Returns whether it was as good as full. */
+bool pm_ring_drain(void *ring, struct pm_timeline *timeline);

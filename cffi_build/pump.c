@@ -30,7 +30,7 @@ struct pm_pump {
     struct pm_scheduler scheduler;
     struct pm_vector rings;
     int ready, wake; /* an epoll of the rings and of `wake` */
-    bool scheduling, stopping;
+    bool scheduling, stopping, was_full;
     uint64_t mean_dwell, stepped_at, next_step_at, replayed_at, rounds;
     double step_cost;
 };
@@ -42,7 +42,7 @@ static uint64_t clock_ns(clockid_t clock) {
 }
 
 static void drain(struct pm_pump *pump) {
-    FOR_EACH(struct ring, ring, pump->rings) pm_ring_drain(ring->memory, pump->scheduler.timeline);
+    FOR_EACH(struct ring, ring, pump->rings) pump->was_full |= pm_ring_drain(ring->memory, pump->scheduler.timeline);
 }
 
 static void plan_next_step(struct pm_pump *pump, uint64_t now) {
@@ -131,13 +131,15 @@ struct pm_pump *pm_pump_start(struct pm_timeline *timeline, uint64_t mean_dwell,
         pthread_mutex_unlock(&pump->lock); \
     } while (0)
 
-void pm_pump_stop(struct pm_pump *pump) {
+bool pm_pump_stop(struct pm_pump *pump) {
     WITH_LOCK(pump, pump->stopping = true);
     eventfd_write(pump->wake, 1);
     pthread_join(pump->thread, NULL);
     drain(pump);
     pm_timeline_replay(pump->scheduler.timeline, UINT64_MAX);
+    bool was_full = pump->was_full;
     free_pump(pump);
+    return was_full;
 }
 
 int pm_pump_add_ring(struct pm_pump *pump, int fd, size_t data_pages) {

@@ -8,9 +8,10 @@ from typing import BinaryIO
 
 def publish(path: Path, mode: int, write: Callable[[BinaryIO], object]) -> None:
     """Make `path` appear whole or not at all. DuckDB's globs and Spark both pass over the draft's name."""
-    draft = path.with_name(f".{path.name}.draft")
+    # The folder may be one that others write to, so the name cannot be guessed and must be new.
+    draft = path.with_name(f".{os.urandom(8).hex()}.draft")
     try:
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             write(file)
         draft.replace(path)
     finally:

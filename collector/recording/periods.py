@@ -16,6 +16,7 @@ _JITTER = 0.03
 SHORTEST_MULTIPLIER = 0.65
 # Software events are recorded one by one and thinned here; these primes take over when that gets costly.
 _GEARS = ((1,), (13, 17), (211, 223))
+_AFFORDABLE_RECORD_RATE = 25_000
 _CYCLES_PER_SECOND = 2e9
 _FREQUENT_CONFIGS = (0, 1, 4, 9)  # cycles, instructions, branches, ref-cycles
 
@@ -104,7 +105,7 @@ def _thinned_plan(event: Event, rate: Rate, cpu_wide: bool, oversampling: int) -
         ),
         thin_to_period=rate.period or 0,
         thin_to_rate=0 if rate.period else rate.frequency,
-        record_rate=oversampling * rate.frequency,
+        record_rate=max(min(oversampling * rate.frequency, _AFFORDABLE_RECORD_RATE), 2 * rate.frequency),
     )
 
 

@@ -29,6 +29,7 @@ class Rings:
     ) -> None:
         self.notices: list[str] = []
         self.pump: Any = None
+        self.ended_without_loss = False
         self._timeline = timeline
         self._holders: dict[int, Descriptor] = {}
         needed = max(int(2 * bytes_per_second * _SECONDS_OF_SLACK), _USUAL_RING)
@@ -53,6 +54,7 @@ class Rings:
         self.pump = lib.pm_pump_start(self._timeline.native, mean_dwell, seed % 2**64)
         if not self.pump:
             raise OSError(ffi.errno, f"cannot start the sampling thread: {os.strerror(ffi.errno)}")
+        self.ended_without_loss = False
         if all(self._map(cpu) for cpu in cpus):
             return True
         self.close()
@@ -88,7 +90,7 @@ class Rings:
     def close(self) -> None:
         """Replays all that is still in the rings."""
         if self.pump:
-            lib.pm_pump_stop(self.pump)
+            self.ended_without_loss = not lib.pm_pump_stop(self.pump)
             self.pump = None
         while self._holders:
             self._holders.popitem()[1].close()

@@ -102,6 +102,9 @@ class Sampler:
 
     def lost(self, event: int) -> int:
         """The event's own lost records, where the kernel counts them."""
+        # The kernel also counts a timer's missed beats as lost. Those show in the coverage, not here.
+        if self.rings.ended_without_loss:
+            return 0
         self._sampled[event] = [descriptor for descriptor in self._sampled[event] if descriptor.fd >= 0]
         return sum(reading.lost for descriptor in self._sampled[event] if (reading := descriptor.read()))
 

@@ -2,13 +2,13 @@
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import click
 
 from analyzers.export.frames import sampled_events
 from collector.errors import PmuscopeError
+from collector.profile.files import publish
 from collector.profile.model import Profile
 from pmuscope.cli.options import event_option
 from pmuscope.cli.output import warn
@@ -108,20 +108,6 @@ def _write(output: str, data: bytes) -> None:
         if os.path.exists(output) and not os.path.isfile(output):
             Path(output).write_bytes(data)  # A pipe or a device must not be replaced.
         else:
-            _replace(Path(os.path.realpath(output)), data)
+            publish(Path(os.path.realpath(output)), 0o600, lambda file: file.write(data))
     except OSError as error:
         raise OSError(error.errno, error.strerror, output) from error
-
-
-def _replace(target: Path, data: bytes) -> None:
-    """The file appears whole or not at all, and like a profile is readable only by its owner.
-
-    The draft's name cannot be guessed, since the folder may be one that others write to.
-    """
-    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".pmuscope-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        os.replace(draft, target)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -44,7 +44,14 @@ def ranking_fields(ranking: Ranking, ratios: Ratios) -> dict[str, Any]:
 
 
 def print_rankings_json(rankings: Sequence[Ranking], ratios: Ratios, warnings: Sequence[str]) -> None:
-    print_json({"events": [ranking_fields(r, ratios) for r in rankings], "warnings": list(warnings)})
+    metrics = [{"name": name, "value": value, "unit": unit} for name, value, unit in ratios.overall()]
+    print_json(
+        {
+            "events": [ranking_fields(r, ratios) for r in rankings],
+            "metrics": metrics,
+            "warnings": list(warnings),
+        }
+    )
 
 
 def print_rankings_csv(rankings: Sequence[Ranking], ratios: Ratios, by: Sequence[str]) -> None:
@@ -70,7 +77,9 @@ def _headline(ranking: Ranking) -> str:
     if not event.running:
         return f"{event.name}: never on a counter"
     if event.periods == "exact":
-        return f"{event.name}: {total}, every one counted"
+        return (
+            f"{event.name}: {total}, {'every one traced' if ranking.samples else 'counted but not sampled'}"
+        )
     facts = [
         f"{ranking.samples:,} samples",
         total,
@@ -127,6 +136,9 @@ def print_rankings_text(rankings: Sequence[Ranking], ratios: Ratios, file: TextI
         if hidden := ranking.groups - len(ranking.rows):
             rest = max(1 - sum(row.share for row in ranking.rows), 0)
             print(f"  {percent(rest)} in {hidden:,} more", file=file)
+    if metrics := ratios.overall():
+        figures = (f"{name} {value:{'.1%' if unit == 'ratio' else '.2f'}}" for name, value, unit in metrics)
+        print(f"\noverall: {', '.join(figures)}", file=file)
 
 
 def _print_rows(ranking: Ranking, ratios: list[dict[str, Ratio]], file: TextIO | None) -> None:

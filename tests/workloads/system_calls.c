@@ -1,4 +1,4 @@
-/* `computing` spends its time in user code, and `calling` about as long in the kernel, by turns.
+/* `computing` spends its time in user code, and `calling` about as long in many system calls, by turns.
  * Prints the user nanoseconds that `computing` took. */
 #include <fcntl.h>
 #include <stdint.h>
@@ -14,7 +14,7 @@ static uint64_t cpu_time(void) {
     return t.tv_sec * 1000000000ull + t.tv_nsec;
 }
 
-__attribute__((noipa)) void computing(void) { for (volatile int i = 0; i < 500000; i++) {} }
+__attribute__((noipa)) void computing(void) { for (volatile int i = 0; i < 10000000; i++) {} }
 __attribute__((noipa)) long calling(int random) { return read(random, buffer, sizeof buffer); }
 
 int main(void) {
