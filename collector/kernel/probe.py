@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from collector._native import lib
+from collector.events.generic import TYPE_HARDWARE
 from collector.events.model import MOST_PRECISE, Encoding, Event, EventKind
 from collector.kernel.cpus import online_cpus
 from collector.kernel.descriptor import OWN_THREAD, Attr, Descriptor, Site, dummy_attr, event_attr, opens
@@ -48,7 +48,7 @@ def may_watch_cpus() -> bool:
 
 def pmu_is_hollow() -> bool:
     """Some hypervisors offer counters that open and run, yet count nothing."""
-    attr = {"type": lib.PERF_TYPE_HARDWARE, "config": _INSTRUCTIONS, "exclude_kernel": True}
+    attr = {"type": TYPE_HARDWARE, "config": _INSTRUCTIONS, "exclude_kernel": True}
     try:
         with Descriptor(attr, OWN_THREAD) as instructions:
             reading = instructions.read()
