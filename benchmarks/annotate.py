@@ -55,16 +55,14 @@ def main() -> None:
         ours = [*PMUSCOPE, "annotate", data, "--full", "--limit=0", *(f"--function={name}" for name in names)]
         perf = ["perf", "annotate", "--stdio", "-i", data]
         print(f"{len(names)} functions, {names[0]} first; the median of {repeats} runs")
-        print(
-            f"pmuscope annotate:                {_seconds([ours], repeats):6.2f} s (target: no more than perf)"
-        )
-        theirs = _seconds([[*perf, "--symbol", name] for name in names], repeats)
-        print(f"perf annotate, once for each one: {theirs:6.2f} s")
         # perf takes one --symbol, but its limit on shares selects the same functions in a single run.
         limit = 50 * sum(float(row["share"]) for row in landed[functions - 1 : functions + 1])
-        print(
-            f"perf annotate --percent-limit:    {_seconds([[*perf, f'--percent-limit={limit}']], repeats):6.2f} s"
-        )
+        for title, commands in (
+            ("pmuscope annotate (target: no longer than perf)", [ours]),
+            ("perf annotate, one run for each function", [[*perf, "--symbol", name] for name in names]),
+            ("perf annotate, one run with --percent-limit", [[*perf, f"--percent-limit={limit}"]]),
+        ):
+            print(f"{_seconds(commands, repeats):6.2f} s  {title}")
 
         before = {(row["function"], row["binary"]): float(row["share"]) for row in landed}
         after = {(row["function"], row["binary"]): float(row["share"]) for row in _rows(data, "--skid")}

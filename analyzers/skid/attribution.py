@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from analyzers.code.instructions import Kind
 from analyzers.code.program import Place, Program
 from analyzers.intervals import Floats
-from analyzers.skid.causes import Cause, cause_of
+from analyzers.skid.causes import cause_of
 from analyzers.skid.inference import share_out
 from analyzers.skid.model import SkidModel, model_for
 from analyzers.skid.paths import History, Route, Stretch, Walker
@@ -111,9 +111,7 @@ class Attributor:
                 break
             history += ((source, target),)
         calling = None if caller == NO_INDEX else self._locate(caller)
-        reach = len(model.distances) - 1
-        found = self._walker.walk(place, calling, history, reach, fuses=model.cause != Cause.WATCHED)
-        return found + self._walker.awaited_divisions(found) if model.cause == Cause.TIME else found
+        return self._walker.walk(place, calling, history, model)
 
     def _context(self, rows: Integers) -> list[Integers]:
         """Each sample's caller, then the two ends of its newest branches."""

@@ -52,7 +52,7 @@ def share_out(
     propensities = np.array([propensity(model.cause, kind) for kind in distinct_kinds.tolist()])[kind_of]
     prior = np.where(is_known, propensities[instruction], propensities.mean())
     # Unseen code counts as one average instruction, at the likeliest of the distances that remain.
-    beyond = np.maximum.accumulate(model.distances[::-1])[::-1]
+    beyond = np.array(model.outlook)
     fit = np.where(is_known, model.distances[distance], beyond[distance])
     fit[(distance == 0) & (kinds[instruction] & Kind.REPEATED > 0)] = beyond[0]
 

@@ -1,6 +1,7 @@
 """How far an event's samples land from their cause."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -41,6 +42,11 @@ class SkidModel:
     distances: Floats
     """The chance that a sample lands 0, 1, 2... instructions after its cause."""
     basis: Literal["architecture", "calibration", "default"]
+
+    @cached_property
+    def outlook(self) -> list[float]:
+        """For each distance, the chance of the likeliest one that is at least as far."""
+        return list(np.maximum.accumulate(self.distances[::-1])[::-1].tolist())
 
     @property
     def trust(self) -> float:

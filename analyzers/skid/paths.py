@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from heapq import heappop, heappush, nlargest
+from operator import itemgetter
 from typing import NamedTuple
 
 from analyzers.code.dependence import division_users
 from analyzers.code.graph import Exit
 from analyzers.code.instructions import Kind
 from analyzers.code.program import Place, Program
+from analyzers.skid.causes import Cause
+from analyzers.skid.model import SkidModel
 from analyzers.skid.traffic import Traffic
 from collector.profile.model import NO_ADDRESS
 
-_UNLIKELY = 0.004
-"""Paths below this chance are dropped, which bounds the work where joins follow joins."""
+# The likeliest paths are walked first, and these bound the work where joins follow joins.
+_UNLIKELY = 0.01
+_MOST_STRETCHES = 48
+_MOST_WAYS_IN = 12
 
 History = tuple[tuple[Place, Place], ...]
 """Taken branches as (from, to), newest first."""
@@ -56,36 +62,36 @@ class Walker:
         self._returns = cache(self._returns_to)
         self._division_users = cache(division_users)
 
-    def walk(
-        self, landing: Place, caller: Place | None, history: History, reach: int, *, fuses: bool
-    ) -> list[Stretch]:
-        """With `fuses`, an x86 comparison and its branch count as one instruction, as they retire as one."""
+    def walk(self, landing: Place, caller: Place | None, history: History, model: SkidModel) -> list[Stretch]:
+        reach, outlook = len(model.distances) - 1, model.outlook
         found = [Stretch(landing, 1, 0, 1.0, Route())]
-        pending = [(landing, 0, 1.0, Route(), history)]
-        while pending:
-            place, distance, chance, route, history = pending.pop()
+        # Each entry ends with the instruction before which the walk goes on, and how it got there.
+        pending = [(0.0, 0, landing, 0, 1.0, Route(), history)]
+        while pending and len(found) < _MOST_STRETCHES:
+            _, _, place, distance, chance, route, history = heappop(pending)
             steps = self._by_history(place, route, history) or self._by_graph(place, route, caller)
-            total = sum(step.weight for step in steps)
-            likeliest = max(steps, key=lambda step: step.weight)
+            scale = chance / sum(step.weight for step in steps)
             for step in steps:
-                step_chance = chance * step.weight / total
-                if step_chance < _UNLIKELY and step is not likeliest:
+                last, weight, route, is_known, history = step
+                if weight * scale * outlook[distance + 1] < _UNLIKELY * outlook[0]:
                     continue
-                if step.place == place and not step.is_known:
-                    found.append(Stretch(landing, 1, distance + 1, step_chance, Route(), False))
+                if not is_known:
+                    stand_in = (landing, Route()) if last == place else (last, route)
+                    found.append(Stretch(stand_in[0], 1, distance + 1, weight * scale, stand_in[1], False))
                     continue
-                is_fused = fuses and _is_fused(step.place)
-                length = 1 if is_fused or not step.is_known else _run_length(step, reach - distance)
-                found.append(
-                    Stretch(step.place, length, distance + 1, step_chance, step.route, step.is_known)
-                )
-                reached = distance if is_fused else distance + length
-                if step.is_known and reached < reach:
-                    first = _at(step.place, step.place.position - length + 1)
-                    pending.append((first, reached, step_chance, step.route, step.history))
-        return found
+                # A comparison retires together with its branch, but a watchpoint traps between them.
+                is_fused = model.cause != Cause.WATCHED and _is_fused(last)
+                length = 1 if is_fused else _run_length(step, reach - distance)
+                found.append(Stretch(last, length, distance + 1, weight * scale, route))
+                if (reached := distance + length - is_fused) < reach:
+                    first, promise = (
+                        _at(last, last.position - length + 1),
+                        weight * scale * outlook[reached + 1],
+                    )
+                    heappush(pending, (-promise, len(found), first, reached, weight * scale, route, history))
+        return found + self._awaited_divisions(found) if model.cause == Cause.TIME else found
 
-    def awaited_divisions(self, stretches: Sequence[Stretch]) -> list[Stretch]:
+    def _awaited_divisions(self, stretches: Sequence[Stretch]) -> list[Stretch]:
         """A division may retire before its result is out, and then the time shows on the result's user."""
         return [
             each._replace(last=_at(each.last, division), length=1, distance=each.distance + back)
@@ -137,9 +143,10 @@ class Walker:
         if not sources and place.position != graph.entry:
             sources = [source for source, block in enumerate(graph.blocks) if block.exit == Exit.UNKNOWN]
         traffic = self._traffic(place.module, graph)
-        return [
-            (_at(place, graph.blocks[source].stop - 1), traffic.of_edge(source, number)) for source in sources
-        ]
+        ways = nlargest(
+            _MOST_WAYS_IN, ((it, traffic.of_edge(it, number)) for it in sources), key=itemgetter(1)
+        )
+        return [(_at(place, graph.blocks[source].stop - 1), weight) for source, weight in ways]
 
     def _returns_to(self, call: Place) -> list[tuple[Place | None, float]]:
         """The callee's ways out and their shares. None is a way that leads out of sight."""
@@ -152,6 +159,7 @@ class Walker:
             for number, block in enumerate(callee.graph.blocks)
             if block.exit not in (Exit.NONE, Exit.STOP)
         ]
+        ways = nlargest(_MOST_WAYS_IN, ways, key=itemgetter(1))
         total = sum(weight for _, weight in ways)
         return [(way, weight / total) for way, weight in ways]
 
@@ -184,12 +192,12 @@ def _sites(function: Place | None, entry: Place) -> Sequence[Place]:
 
 
 def _is_fused(place: Place) -> bool:
-    graph, position = place.graph, place.position
+    _, graph, position = place
     return (
-        place.instruction.mnemonic.startswith("j")
+        graph.instructions[position - 1].mnemonic in ("cmp", "test")
+        and place.instruction.mnemonic.startswith("j")
         and bool(place.instruction.kind & Kind.CONDITIONAL)
         and position > graph.blocks[graph.block_of[position]].start
-        and graph.instructions[position - 1].mnemonic in ("cmp", "test")
     )
 
 

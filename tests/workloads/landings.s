@@ -49,6 +49,7 @@ at_\name: .quad 9f
         add rax, 64
         mark loop_compare
         cmp [rax], rdx
+        mark loop_branch
         jne 1b
         ret
         finish entered_once

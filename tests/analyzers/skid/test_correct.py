@@ -61,7 +61,9 @@ def test_a_damaged_calibration_gives_way_to_the_defaults(code, distances):
 
 
 def test_a_loop_outweighs_the_load_that_runs_once_before_it(code):
-    assert blamed(code, CLOCK, {"loop_head": 100})["loop_compare"] > 0.9
+    shares = blamed(code, CLOCK, {"loop_head": 100})
+    assert max(shares, key=shares.get) == "loop_compare"
+    assert shares["loop_compare"] + shares["loop_branch"] > 0.95
 
 
 def test_a_join_is_shared_by_the_weights_of_its_paths(code):
