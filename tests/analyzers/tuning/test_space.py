@@ -71,3 +71,8 @@ def test_a_file_pasted_or_saved_on_windows_reads_the_same(tmp_path):
 def test_a_bad_space_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(PmuscopeError, match=cause):
         space_from(tmp_path, text)
+
+
+def test_no_default_combination_runs_pollys_racy_matrix_product_in_parallel():
+    safe = {"-polly-pattern-matching-based-opts=false", "-polly-reschedule=false"}
+    assert all(safe & set(flags) for flags in read_space().combinations if "-polly-parallel" in flags)
