@@ -7,6 +7,8 @@ from pathlib import Path
 from collector.errors import PmuscopeError
 from collector.profile.model import Profile
 
+_STANDARD_INPUT = "-"
+
 
 def load_profile(
     path: str | Path,
@@ -16,16 +18,50 @@ def load_profile(
     symfs: Path | None = None,
     advance: Callable[[int, int], None] = lambda done, total: None,
 ) -> Profile:
-    from collector.profile.reader import read_profile
-    from collector.profile.store_reader import is_store, read_store
+    from collector.perfdata.reader import is_perf_directory, read_perf_data
 
-    if not Path(path).exists():
+    place = None if path == _STANDARD_INPUT else Path(path)
+    if place and not place.exists():
         raise PmuscopeError(f"{path} does not exist; make a profile with `pmuscope collect -- COMMAND`")
-    search = (*([symfs] if symfs else []), Path(path, "_binaries"))
-    if is_store(Path(path)):
-        return replace(read_store(Path(path), since, until, advance), binary_search=search)
-    if since is not None or until is not None:
+    if place is None or not place.is_dir() or is_perf_directory(place):
+        profile = read_perf_data(place, symfs=symfs, advance=advance)
+    else:
+        # These import pyarrow, which takes longer than most perf.data files do.
+        from collector.profile.reader import read_profile
+        from collector.profile.store_reader import is_store, read_store
+
+        search = (*([symfs] if symfs else []), place / "_binaries")
+        if is_store(place):
+            return replace(read_store(place, since, until, advance), binary_search=search)
+        profile = replace(read_profile(place), binary_search=search)
+    return profile if since is None and until is None else _within(profile, path, since, until)
+
+
+def _within(profile: Profile, path: str | Path, since: str | None, until: str | None) -> Profile:
+    """Counters are read only for the whole run, so each total shrinks as its sampled weight does."""
+    from collector.profile.merge import select_samples
+    from collector.profile.rows import sum_by
+    from collector.profile.times import format_time, parse_span
+
+    info, (start, end) = profile.info, parse_span(since, until)
+    if info.notes.get("own_clock"):
         raise PmuscopeError(
-            f"--since and --until choose from a service's store, and {path} is not one; drop them"
+            f"{path} does not know the time of day; drop --since and --until, "
+            "or record with `perf record -k monotonic`"
         )
-    return replace(read_profile(Path(path)), binary_search=search)
+    if info.source == "trace":
+        raise PmuscopeError(f"{path} is a branch trace, which has no times; drop --since and --until")
+    part = select_samples(profile, (profile.samples.time >= start) & (profile.samples.time < end))
+    if not len(part.samples):
+        raise PmuscopeError(
+            f"{path} has no samples in that span; it runs from {format_time(info.start)} "
+            f"to {format_time(info.end)}"
+        )
+    size = len(info.events)
+    whole, kept = (sum_by(p.samples.event, p.samples.weight, size).tolist() for p in (profile, part))
+    counts = sum_by(part.samples.event, part.samples.count, size).tolist()
+    for event, before, after, count in zip(info.events, whole, kept, counts, strict=True):
+        event.total_is_estimate |= after != before and info.source != "perf.data"
+        event.samples, event.total = count, event.total * after // max(before, 1)
+    info.start, info.end = max(info.start, start), min(info.end, end)
+    return part

@@ -1,0 +1,148 @@
+"""From a perf.data file, pipe or directory to a `Profile`."""
+
+import contextlib
+import heapq
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from collector.binaries.symbolizer import Symbolizer
+from collector.errors import PmuscopeError
+from collector.perfdata.cursor import DamageError
+from collector.perfdata.description import Feature
+from collector.perfdata.header import OPENING_BYTES, NotReadableError, is_pipe_format, read_file_header
+from collector.perfdata.records import CHUNK_BYTES, RecordStream
+from collector.perfdata.session import Session
+from collector.profile.model import Profile
+
+Advance = Callable[[int, int], None]
+_HEAD_OF_DIRECTORY = "data"
+
+
+@dataclass
+class _Part:
+    """A run of records in one file."""
+
+    file: BinaryIO
+    records: RecordStream
+    size: int | None
+    """None where they last until the writer stops."""
+    done: int = 0
+
+
+def is_perf_directory(path: Path) -> bool:
+    """What `perf record --threads` and `--kcore` write."""
+    return (path / _HEAD_OF_DIRECTORY).is_file()
+
+
+def read_perf_data(
+    path: Path | None, *, symfs: Path | None = None, advance: Advance = lambda done, total: None
+) -> Profile:
+    """None is standard input. Raises PmuscopeError where nothing can be saved, and otherwise warns."""
+    name = path or "standard input"
+    with contextlib.ExitStack() as resources:
+        symbolizer = resources.enter_context(contextlib.closing(Symbolizer(live=False, symfs=symfs)))
+        reading = _Reading(Session(symbolizer), resources)
+        try:
+            reading.open(path)
+            reading.feed(advance)
+        except NotReadableError as error:
+            raise PmuscopeError(f"{name} {error}") from None
+        except DamageError as error:
+            raise PmuscopeError(f"{name} {error}; copy or record it again") from None
+        except OSError as error:
+            remedy = "; perf lets only its own user read it" if isinstance(error, PermissionError) else ""
+            raise PmuscopeError(f"cannot read {name}: {error.strerror}{remedy}") from None
+        profile = reading.session.finish()
+    info = profile.info
+    info.complete = not reading.faults
+    info.warnings = [*(f"{name} {fault}" for fault in reading.faults), *info.warnings, *symbolizer.warnings]
+    return replace(profile, binary_search=(symfs,) if symfs else ())
+
+
+class _Reading:
+    def __init__(self, session: Session, resources: contextlib.ExitStack) -> None:
+        self.session, self._resources = session, resources
+        self.faults: list[str] = []
+        self._parts: list[_Part] = []
+
+    def open(self, path: Path | None) -> None:
+        if path and path.is_dir():
+            path /= _HEAD_OF_DIRECTORY
+        file = self._resources.enter_context(path.open("rb")) if path else sys.stdin.buffer
+        if file.isatty():
+            raise NotReadableError("is a terminal; pipe a recording in, as from `perf record -o -`")
+        if file.seekable():
+            self.session.written_at = os.fstat(file.fileno()).st_mtime_ns
+        opening = file.read(OPENING_BYTES)
+        if is_pipe_format(opening):
+            self._add_part(file)
+        else:
+            self._open_file_format(file if file.seekable() else self._spool(opening, file))
+        if Feature.DIR_FORMAT in self.session.description.features:
+            others = sorted(path.parent.glob(f"{_HEAD_OF_DIRECTORY}.[0-9]*")) if path else []
+            if not others:
+                raise NotReadableError("is part of a recording; give the whole directory that perf wrote")
+            for other in others:
+                self._add_part(self._resources.enter_context(other.open("rb")))
+
+    def _add_part(self, file: BinaryIO, size: int | None = None) -> None:
+        if size is None and file.seekable():
+            size = os.fstat(file.fileno()).st_size - file.tell()
+        self._parts.append(_Part(file, RecordStream(self.session), size))
+
+    def _open_file_format(self, file: BinaryIO) -> None:
+        extent = read_file_header(file, self.session.description)
+        if not extent.is_finished:
+            self.faults.append(
+                "is cut short, or its perf was killed, so it lacks its last samples and its build IDs"
+            )
+        if extent.damaged_features:
+            self.faults.append(
+                f"is cut short or damaged after its samples, and lacks {', '.join(extent.damaged_features)}"
+            )
+        file.seek(extent.start)
+        self._add_part(file, extent.size)
+
+    def _spool(self, opening: bytes, rest: BinaryIO) -> BinaryIO:
+        """A file's names and build IDs are at its end, and are needed first."""
+        copy = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        copy.write(opening)
+        shutil.copyfileobj(rest, copy)
+        return copy
+
+    def feed(self, advance: Advance) -> None:
+        total, done = sum(part.size or 0 for part in self._parts), 0
+        # A directory's other files span the same time, so they advance together once the first is read.
+        waiting = [(0.0, index) for index in range(len(self._parts))]
+        while waiting:
+            _, index = heapq.heappop(waiting)
+            part = self._parts[index]
+            if size := self._feed_next(part):
+                done += size
+                heapq.heappush(waiting, (part.done / part.size if index and part.size else 0.0, index))
+                advance(done, total or 2 * done)
+        if not self.session.description.attributes:
+            raise DamageError("describes no events")
+        if Feature.STAT in self.session.description.features:
+            raise NotReadableError("holds the counts of `perf stat`, not samples; use `perf stat report`")
+
+    def _feed_next(self, part: _Part) -> int:
+        """Returns how many bytes that was; 0 at the end."""
+        piece = part.file.read(CHUNK_BYTES if part.size is None else min(CHUNK_BYTES, part.size - part.done))
+        part.done += len(piece)
+        try:
+            part.records.feed(piece)
+        except DamageError as error:
+            if not self.session.description.attributes:
+                raise
+            self.faults.append(f"{error}, so all that follows is left out; copy or record it again")
+            return 0
+        if not piece and not part.records.is_between_records and not self.faults:
+            self.faults.append("is cut short inside a record, so it lacks its last samples")
+        return len(piece)

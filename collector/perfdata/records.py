@@ -1,0 +1,136 @@
+"""Splits a run of bytes into records. The kernel's go to the timeline in bulk, and perf's own one by one."""
+
+import enum
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from collector.perfdata.cursor import Cursor, DamageError
+from collector.perfdata.header import NotReadableError
+
+CHUNK_BYTES = 256 << 10
+"""Small enough to stay in the CPU's cache on its way to the decoder."""
+FREE_EXPANSION_BYTES = 256 << 20
+MAX_EXPANSION_RATIO = 1000
+_HEADER = struct.Struct("<IHH")
+
+
+class ToolRecord(enum.IntEnum):
+    ATTR = 64
+    EVENT_TYPE = 65
+    TRACING_DATA = 66
+    BUILD_ID = 67
+    FINISHED_ROUND = 68
+    ID_INDEX = 69
+    AUXTRACE_INFO = 70
+    AUXTRACE = 71
+    EVENT_UPDATE = 78
+    TIME_CONV = 79
+    FEATURE = 80
+    COMPRESSED = 81
+    COMPRESSED2 = 83
+
+
+PayloadSink = Callable[[bytes], None]
+
+
+class Consumer(Protocol):
+    def on_kernel_records(self, records: memoryview) -> int:
+        """Returns how many bytes it used."""
+
+    def on_tool_record(self, kind: int, misc: int, body: Cursor) -> PayloadSink | None:
+        """May return where the bytes that trail the record are to go, piece by piece."""
+
+
+class RecordStream:
+    """Takes bytes in pieces of any size. Raises DamageError where no further record can be found."""
+
+    def __init__(self, consumer: Consumer, *, is_expanded: bool = False) -> None:
+        self._consumer, self._is_expanded = consumer, is_expanded
+        self._waiting = b""
+        self._payload_left = 0
+        self._payload_sink: PayloadSink | None = None
+        self._expander: _Expander | None = None
+
+    @property
+    def is_between_records(self) -> bool:
+        inner = self._expander is None or self._expander.records.is_between_records
+        return inner and not self._waiting and not self._payload_left
+
+    def feed(self, piece: bytes) -> None:
+        data = memoryview(self._waiting + piece)
+        while data and (used := self._pass_payload(data) if self._payload_left else self._pass_records(data)):
+            data = data[used:]
+        self._waiting = bytes(data)
+
+    def _pass_payload(self, data: memoryview) -> int:
+        piece = data[: self._payload_left]
+        self._payload_left -= len(piece)
+        if self._payload_sink:
+            self._payload_sink(bytes(piece))
+        return len(piece)
+
+    def _pass_records(self, data: memoryview) -> int:
+        if len(data) < _HEADER.size:
+            return 0
+        kind, misc, size = _HEADER.unpack_from(data)
+        if size < _HEADER.size:
+            raise DamageError("has a record of an impossible size")
+        if size > len(data):
+            return 0
+        if kind < ToolRecord.ATTR or kind == ToolRecord.FINISHED_ROUND:
+            return self._consumer.on_kernel_records(data)
+        body = bytes(data[_HEADER.size : size])
+        if kind in (ToolRecord.COMPRESSED, ToolRecord.COMPRESSED2):
+            self._expand(kind, Cursor(body))
+        else:
+            self._payload_left = _payload_size(kind, Cursor(body))
+            self._payload_sink = self._consumer.on_tool_record(kind, misc, Cursor(body))
+        return int(size)
+
+    def _expand(self, kind: int, body: Cursor) -> None:
+        if self._is_expanded:
+            raise DamageError("has a compressed record inside another")
+        self._expander = self._expander or _Expander(RecordStream(self._consumer, is_expanded=True))
+        # The newer kind is padded to a whole word, and so says how much of it is data.
+        self._expander.feed(body.take(body.u64() if kind == ToolRecord.COMPRESSED2 else body.left))
+
+
+def _payload_size(kind: int, body: Cursor) -> int:
+    """Two kinds of record are followed by data that their own size leaves out."""
+    if kind == ToolRecord.AUXTRACE:
+        return body.u64()
+    return body.u32() if kind == ToolRecord.TRACING_DATA else 0
+
+
+class _Expander:
+    """perf's compressed records are pieces of one zstd stream, and the records inside run across them."""
+
+    def __init__(self, records: RecordStream) -> None:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        self.records = records
+        self._zstd: Any = zstd
+        self._frame = zstd.ZstdDecompressor()
+        self._allowance = FREE_EXPANSION_BYTES
+
+    def feed(self, packed: bytes) -> None:
+        self._allowance += len(packed) * MAX_EXPANSION_RATIO
+        while packed or not self._frame.needs_input:
+            try:
+                piece, packed = self._frame.decompress(packed, CHUNK_BYTES), b""
+            except self._zstd.ZstdError:
+                raise DamageError("has compressed data that is corrupt") from None
+            self._allowance -= len(piece)
+            if self._allowance < 0:
+                raise NotReadableError(
+                    f"expands more than {MAX_EXPANSION_RATIO:,} times, which is the limit; "
+                    "if you trust it, unpack it with `perf inject`"
+                )
+            self.records.feed(piece)
+            if self._frame.eof:
+                packed, self._frame = self._frame.unused_data, self._zstd.ZstdDecompressor()

@@ -1,0 +1,118 @@
+"""One recording on its way through the timeline."""
+
+from dataclasses import replace
+from typing import Any
+
+from collector._native import ffi, lib
+from collector.binaries.mapped import MappedFile
+from collector.binaries.symbolizer import Symbolizer
+from collector.perfdata.attributes import Attribute, Flag
+from collector.perfdata.cursor import Cursor
+from collector.perfdata.description import Description
+from collector.perfdata.records import PayloadSink, ToolRecord
+from collector.perfdata.summary import describe_recording, summarize
+from collector.profile.model import Profile
+from collector.recording.batches import to_profile
+from collector.recording.timeline import Timeline, entries
+
+_PMUS_WITH_RAW_DETAIL = ("ibs_op", "ibs_fetch")
+_AUX_TRACES = {
+    1: "Intel PT",
+    2: "Intel BTS",
+    3: "CoreSight",
+    4: "Arm SPE",
+    5: "s390 CPUMSF",
+    6: "HiSilicon PTT",
+}
+
+
+class Session:
+    """Stream, event and attribute numbers are the same until `finish` drops the events without samples."""
+
+    def __init__(self, symbolizer: Symbolizer) -> None:
+        self.description = Description()
+        self.timeline = Timeline()
+        self.written_at = 0
+        """Unix nanoseconds, where known. A binary that has changed since is not the one that ran."""
+        self._symbolizer = symbolizer
+        self._declared = 0
+        self._aux_trace = "hardware"
+        self._skipped_aux_bytes = 0
+
+    def on_kernel_records(self, records: memoryview) -> int:
+        self._declare_streams()
+        return self.timeline.feed(records)
+
+    def on_tool_record(self, kind: int, misc: int, body: Cursor) -> PayloadSink | None:
+        description = self.description
+        match kind:
+            case ToolRecord.ATTR:
+                data = body.take(body.left)
+                attribute = Attribute.parse(data)
+                description.add_attribute(attribute, Cursor(data[attribute.size :]).words())
+            case ToolRecord.EVENT_TYPE:
+                description.add_event_type(body)
+            case ToolRecord.BUILD_ID:
+                description.add_build_id(misc, body)
+            case ToolRecord.EVENT_UPDATE:
+                description.update_event(body)
+            case ToolRecord.FEATURE:
+                description.add_feature(body.u64(), body)
+            case ToolRecord.AUXTRACE_INFO:
+                self._aux_trace = _AUX_TRACES.get(body.u32(), self._aux_trace)
+            case ToolRecord.AUXTRACE:
+                return self._on_aux_trace(body)
+        return None
+
+    def _on_aux_trace(self, body: Cursor) -> PayloadSink | None:
+        self._skipped_aux_bytes += body.u64()
+        return None
+
+    def _declare_streams(self) -> None:
+        """As late as can be: a pipe names its PMUs after its events."""
+        attributes = self.description.attributes
+        for index in range(self._declared, len(attributes)):
+            stream = self.timeline.add_stream(**self._stream_fields(index))
+            for event_id in attributes[index].ids:
+                self.timeline.add_id(stream, event_id)
+        self._declared = len(attributes)
+
+    def _stream_fields(self, index: int) -> dict[str, Any]:
+        attribute = self.description.attributes[index]
+        return {
+            "event": index,
+            "role": lib.PM_SAMPLE,
+            "sample_type": attribute.sample_type,
+            "read_format": attribute.read_format,
+            "branch_sample_type": attribute.branch_sample_type,
+            "sample_regs_user": attribute.sample_regs_user,
+            "sample_regs_intr": attribute.sample_regs_intr,
+            "period": 1 if attribute.has(Flag.FREQUENCY) else attribute.period,
+            "sample_id_all": attribute.has(Flag.SAMPLE_ID_ALL),
+            "inherit": attribute.has(Flag.INHERIT),
+            # What perf makes up for running tasks has no ID, and so passes for the first event's.
+            "build_id": index == 0 or attribute.has(Flag.BUILD_ID),
+            "keep_raw": self.description.pmu_of(attribute) in _PMUS_WITH_RAW_DETAIL,
+        }
+
+    def _complete_file(self, file: MappedFile) -> MappedFile:
+        return replace(self.description.complete_file(file), mapped_at=file.mapped_at or self.written_at)
+
+    def finish(self) -> Profile:
+        self.timeline.replay()
+        batch = self.timeline.take()
+        cgroups = {cgroup.id: ffi.string(cgroup.path) for cgroup in entries(batch.cgroups, "pm_cgroup")}
+        profile = to_profile(
+            batch,
+            describe_recording(self.description),
+            self._symbolizer,
+            time_shift=self.description.time_shift,
+            cgroup_path=lambda cgroup_id, pid: cgroups.get(cgroup_id, b""),
+            complete_file=self._complete_file,
+        )
+        if self._skipped_aux_bytes:
+            profile.info.warn(
+                f"skipped {self._skipped_aux_bytes:,} bytes of {self._aux_trace} trace, which pmuscope "
+                "cannot decode; `perf inject --itrace` turns it into samples"
+            )
+        return summarize(profile, self.description, batch)

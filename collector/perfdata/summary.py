@@ -1,0 +1,90 @@
+"""A recording's `RecordingInfo`: what its header says, and what its records add up to."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from collector._native import lib
+from collector.perfdata.attributes import Attribute, Flag
+from collector.perfdata.description import Description, Feature
+from collector.profile.caveats import caveats
+from collector.profile.info import EventInfo, RecordingInfo
+from collector.profile.model import Profile
+from collector.profile.rows import sum_by
+from collector.recording.timeline import entries
+
+_MOST_NAMES = 8
+
+
+def describe_recording(description: Description) -> RecordingInfo:
+    info = RecordingInfo(
+        source="perf.data",
+        target=description.texts.get(Feature.CMDLINE, ""),
+        machine=description.machine(),
+        call_graph=_call_graph(description.attributes),
+        notes={"cpuid": description.texts.get(Feature.CPUID, ""), "pmus": {}},
+    )
+    if description.time_shift is None:
+        info.notes["own_clock"] = True
+    for index, attribute in enumerate(description.attributes):
+        name, pmu = description.event_name(index), description.pmu_of(attribute)
+        info.events.append(
+            EventInfo(
+                name=name,
+                requested=name,
+                kind=attribute.kind(pmu),
+                type=attribute.type,
+                config=attribute.config,
+                precise=attribute.precise,
+                periods="kernel-frequency" if attribute.has(Flag.FREQUENCY) else "fixed",
+            )
+        )
+        if pmu:
+            info.notes["pmus"][name] = pmu
+    return info
+
+
+def _call_graph(attributes: list[Attribute]) -> Literal["none", "fp", "dwarf", "lbr"]:
+    if any(attribute.has_user_stacks for attribute in attributes):
+        return "dwarf"
+    if any(attribute.has_lbr_stacks for attribute in attributes):
+        return "lbr"
+    return "fp" if any(a.sample_type & lib.PERF_SAMPLE_CALLCHAIN for a in attributes) else "none"
+
+
+def summarize(profile: Profile, description: Description, batch: Any) -> Profile:
+    """Fills in the counts and warnings, and drops the events that have no samples."""
+    info, samples = profile.info, profile.samples
+    counts = np.bincount(samples.event, minlength=len(info.events)).tolist()
+    totals = sum_by(samples.event, samples.weight, len(info.events)).tolist()
+    for event, count, total in zip(info.events, counts, totals, strict=True):
+        event.samples, event.total = count, total
+    for event, losses in zip(info.events, entries(batch.losses, "pm_losses"), strict=False):
+        event.lost, event.throttles = losses.lost, losses.throttles
+    if len(samples):
+        info.start, info.end = int(samples.time.min()), int(samples.time.max())
+    info.warnings += [line for event in info.events for line in caveats(event)]
+    if batch.malformed:
+        info.warn(f"skipped {batch.malformed:,} malformed records; copy or record the file again")
+    if batch.unattributed:
+        info.warn(f"skipped {batch.unattributed:,} samples of events that the recording does not describe")
+    return _without_idle_events(profile, description)
+
+
+def _without_idle_events(profile: Profile, description: Description) -> Profile:
+    info = profile.info
+    dummies = {index for index, attribute in enumerate(description.attributes) if attribute.is_dummy}
+    idle = [event.name for i, event in enumerate(info.events) if not event.samples and i not in dummies]
+    if idle:
+        more = f" and {len(idle) - _MOST_NAMES:,} more" if len(idle) > _MOST_NAMES else ""
+        info.warn(f"the recording has no samples of {', '.join(idle[:_MOST_NAMES])}{more}")
+    is_kept = [
+        bool(event.samples) if len(profile.samples) else index not in dummies
+        for index, event in enumerate(info.events)
+    ]
+    if all(is_kept) or not any(is_kept):
+        return profile
+    info.events = [event for event, kept in zip(info.events, is_kept, strict=True) if kept]
+    new_index = np.cumsum(is_kept, dtype=np.int16) - 1
+    return replace(profile, samples=replace(profile.samples, event=new_index[profile.samples.event]))

@@ -1,0 +1,43 @@
+import json
+
+from pmuscope.loading import load_profile
+from tests.support import pmuscope, pmuscope_json
+
+
+def test_every_recording_gives_its_expected_values(recordings):
+    expected = json.loads((recordings / "expected.json").read_text())
+    assert {path.name for path in recordings.glob("*.data")} == set(expected)
+    for name, wanted in expected.items():
+        profile = load_profile(recordings / name)
+        info = profile.info
+        assert (len(profile.samples), info.machine.cpu, info.complete) == (
+            wanted["samples"],
+            wanted["cpu"],
+            True,
+        ), name
+        assert not [line for line in info.warnings if "malformed" in line or "not describe" in line], name
+        if "events" in wanted:
+            assert {e.name: {"samples": e.samples, "total": e.total} for e in info.events} == wanted["events"]
+        if "branch_stack" in wanted:
+            branches = profile.tables["branches"]
+            assert wanted["branch_stack"] == {
+                "entries": len(branches["sample"]),
+                "of_them_empty": (branches["from_location"] < 0).sum(),
+                "mispredicted": branches["mispredicted"].sum(),
+            }, name
+
+
+def test_a_hardware_trace_is_skipped_and_named(recordings):
+    assert "bytes of Intel PT trace" in pmuscope("report", recordings / "intel-pt-aux.data").stderr
+
+
+def test_absent_binaries_are_reported_by_offset(recordings):
+    (event,) = pmuscope_json("report", recordings / "intel-callchains.data", "--limit", 0)["events"]
+    assert sum(row["samples"] for row in event["rows"]) == 1768
+    assert any(row["function"].startswith("chrome+0x") for row in event["rows"])
+    assert any(row["function"].startswith("[kernel.kallsyms]+0x") for row in event["rows"])
+
+
+def test_losses_and_throttling_are_warned_of(recordings):
+    for name, word in [("intel-lost-samples", "lost"), ("intel-throttled", "throttled")]:
+        assert any(word in line for line in load_profile(recordings / f"{name}.data").info.warnings)
