@@ -59,6 +59,8 @@ class Event:
     scale: float = 1.0
     """Turns a count into `unit`."""
     unit: str = ""
+    unimplemented: bool = False
+    """The PMU says that it lacks the event, though it will open it."""
     optional: bool = False
     """Part of a preset, which makes do without it where it does not open."""
     counted_only: bool = False

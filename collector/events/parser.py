@@ -36,7 +36,7 @@ def parse_events(text: str, sysfs: Path = SYSFS) -> list[EventGroup]:
     for group in split_groups(text):
         events: list[Event] = []
         for written in group:
-            events += _parse_event(written, pmus)
+            events += (_marked_if_unimplemented(event, pmus) for event in _parse_event(written, pmus))
             check_event_count(count + len(events))
         count += len(events)
         groups += [tuple(events)] if len(group) > 1 else [(event,) for event in events]
@@ -61,6 +61,14 @@ def _parse_event(written: Written, pmus: Pmus) -> list[Event]:
     return [
         _with_settings(_with_modifiers(_with_terms_shown(e, written.terms), modifiers), terms) for e in events
     ]
+
+
+def _marked_if_unimplemented(event: Event, pmus: Pmus) -> Event:
+    if event.kind is not EventKind.HARDWARE:
+        return event
+    codes = {one.pmu: one.config for one in event.encodings if one.type >= generic.TYPE_RAW}
+    lacking = any(pmu.disowns(codes[pmu.name]) for pmu in pmus.cores if pmu.name in codes)
+    return replace(event, unimplemented=lacking)
 
 
 def _pmu_event(name: str, terms: Terms, pmus: Pmus) -> Event:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from collector.events.syntax import Terms, split_terms
 
 SYSFS = Path("/sys")
+_ARM_COMMON_EVENTS = range(0x40)
 
 
 class Field(NamedTuple):
@@ -71,6 +72,18 @@ class Pmu:
         path = self.aliases[name]
         scale, unit = (read_if_there(Path(f"{path}.{detail}")) for detail in ("scale", "unit"))
         return Alias(split_terms(path.read_text()), float(scale or 1), unit or "")
+
+    def disowns(self, code: int) -> bool:
+        """Arm's PMUv3 opens any code, but names in sysfs just those common events that the core implements."""
+        return (
+            self.name.startswith(("armv8", "armv9"))
+            and code in _ARM_COMMON_EVENTS
+            and code not in self._codes
+        )
+
+    @cached_property
+    def _codes(self) -> set[int]:
+        return {int(self.alias(name).terms.get("event") or "0", 0) for name in self.aliases}
 
     def _files(self, subfolder: str) -> dict[str, Path]:
         return entries(self.folder / subfolder)

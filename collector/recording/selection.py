@@ -51,8 +51,10 @@ def select_events(
         selection.notices.append(f"{cause}, so the default events are cpu-clock and page-faults")
     elif selection.refused and not (asked and optional):
         selection.notices.append(
-            f"left out, since this PMU does not offer them: {', '.join(selection.refused)}"
+            f"left out, since they do not count on this PMU: {', '.join(selection.refused)}"
         )
+    if lacking := [event.name for event in selection.events if event.unimplemented]:
+        selection.notices.append(f"a core here says that it lacks {', '.join(lacking)}, so expect 0 from it")
     if any(name != requested for name, requested in selection.requested.items()):
         selection.notices.append(
             "measuring user code only (:u); the kernel needs root, CAP_PERFMON or perf_event_paranoid=1"

@@ -23,6 +23,8 @@ busybox mount -t proc proc /proc
 busybox mount -t sysfs sys /sys
 busybox mount -t tracefs trace /sys/kernel/tracing
 busybox mount -t cgroup2 cgroup /sys/fs/cgroup
+# New cgroups get no perf_event controller until this file has been written once, as any init does.
+echo +pids > /sys/fs/cgroup/cgroup.subtree_control
 busybox mount -t tmpfs tmp /tmp
 busybox ip link set lo up
 # Interrupts are slow here, and the kernel would answer by throttling every sampler.

@@ -1,6 +1,7 @@
 """`stat` and `list` against a PMU's driver."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -87,6 +88,21 @@ def test_every_way_to_name_an_event_counts_the_same(stat, guest):
     assert calls == 3
 
 
+def test_an_event_that_the_core_lacks_is_pointed_out(stat, guest):
+    assert "lacks r3, so expect 0" in stat("-e", "r3,r8", "--", "true")["said"]
+
+
+def test_a_cgroup_counts_its_own_tasks(stat, build, guest):
+    cgroup = Path("/sys/fs/cgroup/counted")
+    cgroup.mkdir()
+    loop = f"{build('counted')} {LENGTH}"
+    script = f"{loop}; echo $$ > {cgroup}/cgroup.procs; exec {loop}"
+    assert values(stat("-G", "counted", "-e", "instructions:u", "--", "sh", "-c", script)) == pytest.approx(
+        [LENGTH], rel=0.01
+    )
+    cgroup.rmdir()
+
+
 def test_a_preset_without_its_events_is_refused(guest):
     assert "branch-misses" in pmuscope("stat", "-M", "branch", "--", "true", status=125).stderr
 
@@ -94,7 +110,7 @@ def test_a_preset_without_its_events_is_refused(guest):
 def test_list_shows_what_opens(guest):
     names = {event["name"] for event in pmuscope_json("list")["events"]}
     assert {"cycles", "instructions", "armv8_pmuv3/inst_retired/", "ipc"} <= names
-    assert not {"cache-misses", "branch", "fp"} & names
+    assert not {"cache-misses", "l1d_cache_refill", "branch", "fp"} & names
 
 
 @pytest.mark.parametrize("starts_online", [True, False])
