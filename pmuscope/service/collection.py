@@ -48,6 +48,8 @@ class Collection:
         self._config = config
         self._recorder = Recorder(system_target(), selection, options)
         self.events = [event.name for event in self._recorder.info.events]
+        opened = {event.name: event for event in selection.events}
+        self._scales = [opened[name].scale if opened[name].counted_only else 1 for name in self.events]
         self.refused = {name: refusal.reason for name, refusal in selection.refused.items()}
         left_out = defaultdict(list)
         for name, refusal in selection.refused.items():
@@ -100,7 +102,7 @@ class Collection:
         tallies = recorder.sampler.tallies
         is_estimated, counted = tallies.is_paused, self._counted_by_cgroup()
         tallies.limit_switches(self._config.max_cgroup_switches, seconds)
-        by_cgroup = self._sampled_by_cgroup(profile) if is_estimated else counted
+        by_cgroup = _split_by_samples(profile, events) if is_estimated else counted
         return Interval(replace(profile, info=info), seconds, by_cpu, by_cgroup, is_estimated)
 
     def _advance_event(self, index: int, by_cpu: dict[int, Counts]) -> EventInfo:
@@ -109,7 +111,7 @@ class Collection:
             before = self._counts[index, cpu]
             # Idle time is rounded to a tick, so a clock can step back.
             self._counts[index, cpu] = now = replace(count, value=max(count.value, before.value))
-            by_cpu[cpu][event.name] = now.value - before.value
+            by_cpu[cpu][event.name] = (now.value - before.value) * self._scales[index]
             whole += now - before
         return replace(
             event,
@@ -132,7 +134,7 @@ class Collection:
             if cgroup == _ROOT_CGROUP_ID and recorder.info.events[index].kind == "clock":
                 count -= self._pay_idle_time(index, count)
             counts = by_cgroup[recorder.cgroups.path(cgroup)]
-            counts[self.events[index]] = counts.get(self.events[index], 0) + count
+            counts[self.events[index]] = counts.get(self.events[index], 0) + count * self._scales[index]
         recorder.cgroup_counts.clear()
         return by_cgroup
 
@@ -143,11 +145,18 @@ class Collection:
         self._idle_paid[index] += paid
         return paid
 
-    def _sampled_by_cgroup(self, profile: Profile) -> dict[bytes, Counts]:
-        samples, events = profile.samples, len(self.events)
-        weights = sum_by(samples.task * events + samples.event, samples.weight, len(profile.tasks) * events)
-        by_cgroup: dict[bytes, Counts] = defaultdict(lambda: dict.fromkeys(self.events, 0))
-        for task, of_events in zip(profile.tasks, weights.reshape(-1, events).tolist(), strict=True):
-            for name, weight in zip(self.events, of_events, strict=True):
-                by_cgroup[task.cgroup.encode()][name] += weight
-        return by_cgroup
+
+def _split_by_samples(profile: Profile, events: list[EventInfo]) -> dict[bytes, Counts]:
+    """Each event's counted total, shared out by sampled weight. With no samples, its cgroup is unknown."""
+    samples, tasks = profile.samples, profile.tasks
+    by_cgroup: dict[bytes, Counts] = defaultdict(lambda: defaultdict(float))
+    for index, event in enumerate(events):
+        own = samples.event == index
+        weights = sum_by(samples.task[own], samples.weight[own], len(tasks)).tolist()
+        sampled = sum(weights)
+        for task, weight in zip(tasks, weights, strict=True):
+            if weight:
+                by_cgroup[task.cgroup.encode()][event.name] += event.total * weight / sampled
+        if event.total and not sampled:
+            by_cgroup[b""][event.name] += event.total
+    return by_cgroup

@@ -24,13 +24,14 @@ def ledger_families(ledger: Ledger, refused: Mapping[str, str]) -> list[Metric]:
     """`refused` has the reason for each event that could not be opened."""
     events = ledger.events
     tallied = [event for event in events if event.kind in ("clock", "software", "hardware")]
+    sampled = [event for event in events if ledger.samples[event.name]]
     cpus = [({"cpu": str(cpu)}, counts) for cpu, counts in sorted(ledger.by_cpu.items())]
     cgroups = [({"cgroup": label}, series.counts) for label, series in ledger.cgroups.series.items()]
     functions = [(key._asdict(), series.counts) for key, series in ledger.functions.series.items()]
     families = [
         *_counts("", "on each CPU, corrected for multiplexing", cpus, events, ledger),
         *_counts("cgroup_", "of each cgroup's own tasks", cgroups, tallied, ledger),
-        *_counts("function_", "in the hottest functions, estimated from samples", functions, events, ledger),
+        *_counts("function_", "in the hottest functions, estimated from samples", functions, sampled, ledger),
         *_about_cgroups(ledger),
         *_about_events(ledger, events, refused),
     ]

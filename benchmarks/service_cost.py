@@ -1,0 +1,117 @@
+"""What the service costs with every core busy, with 1,000 cgroups, and under heavy switching. Run as root."""
+
+import argparse
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from tests.serving import QUICK, Cgroups, RunningService, serving
+from tests.support import WORKLOADS
+
+SCRAPE_SECONDS = 15
+
+
+def build_tenant(folder: Path) -> Path:
+    program = folder / "tenant"
+    subprocess.run(
+        ["cc", "-O1", "-fno-omit-frame-pointer", WORKLOADS / "tenant.c", "-o", program], check=True
+    )
+    return program
+
+
+def cpu_seconds(service: RunningService) -> float:
+    """Of all its threads, and of any children, alive or not."""
+    own = psutil.Process(service.process.pid)
+    return sum(sum(process.cpu_times()[:4]) for process in (own, *own.children(recursive=True)))
+
+
+def peak_megabytes(service: RunningService) -> float:
+    status = Path(f"/proc/{service.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+@contextlib.contextmanager
+def busy_cores(folder: Path, cgroups: Cgroups) -> Iterator[None]:
+    """Real programs with many hot addresses, each in a cgroup of its own."""
+    script = "import json, re\nwhile True: re.findall(r'\\d+', json.dumps(sorted(map(str, range(9999)))))"
+    commands = [["python3", "-c", script], ["sh", "-c", f"exec xz -c < /dev/urandom > {os.devnull}"]]
+    workers = [
+        subprocess.Popen([*cgroups.prefix(f"busy{core}.service"), *commands[core % 2]], cwd=folder)
+        for core in range(os.cpu_count() or 1)
+    ]
+    try:
+        yield
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+
+
+def busy_machine(folder: Path, cgroups: Cgroups, seconds: float) -> None:
+    with busy_cores(folder, cgroups), serving(folder, "--store", folder / "store") as service:
+        time.sleep(seconds / 12)  # symbol tables load
+        cpu, start = cpu_seconds(service), time.monotonic()
+        while time.monotonic() - start < seconds:
+            time.sleep(min(SCRAPE_SECONDS, seconds))
+            service.get("/metrics", **{"Accept-Encoding": "gzip"})
+        share = (cpu_seconds(service) - cpu) / (time.monotonic() - start)
+        print(f"all cores busy, with the store: {share:.2%} of one core (target 1%)")
+        print(f"  peak resident memory: {peak_megabytes(service):.0f} MB (target 150)")
+
+
+def many_cgroups(folder: Path, cgroups: Cgroups, tenant: Path, count: int) -> None:
+    folders = [cgroups.root / f"docker-{number:064x}.scope" for number in range(count)]
+    with serving(folder, config=QUICK) as service:
+        for cgroup in folders:
+            cgroup.mkdir()
+        subprocess.run([tenant, "visit", *folders], check=True)
+        scrape, times = service.settled(), []
+        for _ in range(5):
+            time.sleep(1.1)  # a new interval, so that the text is made afresh
+            start = time.perf_counter()
+            service.get("/metrics", **{"Accept-Encoding": "gzip"})
+            times.append((time.perf_counter() - start) * 1000)
+    print(
+        f"{len(scrape.select('pmuscope_cgroup_info')):,} cgroups, {len(scrape.samples):,} series: a scrape "
+        f"takes {statistics.median(times):.0f} ms, at worst {max(times):.0f} ms (target 100)"
+    )
+
+
+def heavy_switching(folder: Path, cgroups: Cgroups, tenant: Path, seconds: float) -> None:
+    def trips_a_second() -> float:
+        cgroups.prefix("pong")
+        command = [*cgroups.prefix("ping"), tenant, "bounce", str(seconds), cgroups.root / "pong"]
+        return int(subprocess.run(command, capture_output=True, check=True).stdout) / seconds
+
+    alone = trips_a_second()
+    print(f"two cgroups share a CPU and a pipe: {2 * alone:,.0f} switches a second with no service")
+    for title, config in (("bounded", ""), ("unbounded", "[collection]\nmax_cgroup_switches = 100_000_000")):
+        with serving(folder, config=config) as service:
+            trips_a_second()  # the service notices within an interval
+            cpu = cpu_seconds(service)
+            slowdown = alone / trips_a_second() - 1
+            share = (cpu_seconds(service) - cpu) / seconds
+            print(f"  {title}: a round trip takes {slowdown:+.1%}; the service uses {share:.1%} of one core")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a few seconds of each")
+    quick = parser.parse_args().quick
+    with tempfile.TemporaryDirectory() as name, contextlib.closing(Cgroups()) as cgroups:
+        folder = Path(name)
+        tenant = build_tenant(folder)
+        busy_machine(folder, cgroups, 3 if quick else 120)
+        many_cgroups(folder, cgroups, tenant, 50 if quick else 1000)
+        heavy_switching(folder, cgroups, tenant, 0.3 if quick else 5)
+
+
+if __name__ == "__main__":
+    main()
