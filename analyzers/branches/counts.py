@@ -42,6 +42,8 @@ class Observed:
     has_predictions: bool = True
     totals: dict[str, int] = field(default_factory=dict)
     """Of the branch stacks' entries."""
+    warnings: list[str] = field(default_factory=list)
+    """Where samples could not be moved to their branch."""
 
 
 def progress_of(time: Integers) -> NDArray[np.float64]:

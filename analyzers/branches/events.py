@@ -62,9 +62,9 @@ def from_sampled_events(profile: Profile) -> Observed | None:
         both_ways=np.zeros(len(locations), np.bool_),
         notes=[
             "Counts are estimates from samples, each moved to the branch that most likely caused it. "
-            "These events do not say which way a branch went.",
-            *profile.info.warnings,
+            "These events do not say which way a branch went."
         ],
+        warnings=profile.info.warnings,
         progress=progress_of(samples.time),
         has_predictions=bool(is_miss.any()),
     )

@@ -14,7 +14,7 @@ from analyzers.branches.rules import Settings
 from collector.errors import PmuscopeError
 from collector.profile.model import Integers
 from pmuscope.cli.options import event_option, format_option, limit_option, row_limit
-from pmuscope.cli.output import percent, print_csv, print_json, print_table, printable, say
+from pmuscope.cli.output import percent, print_csv, print_json, print_table, printable, say, warn
 from pmuscope.cli.sources import Sources, source_options
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -105,9 +105,11 @@ def command(
                 f"{path} is a trace, which runs by branches and not by time; drop --since and --until"
             )
         try:
-            return analyze(profile, Settings(**thresholds), event)
+            analysis = analyze(profile, Settings(**thresholds), event)
         except PmuscopeError as error:
             raise PmuscopeError(f"{path}: {error}") from error
+        warn(*analysis.observed.warnings)
+        return analysis
 
     analysis = study(profiles[0])
     truth = find_truth(analysis, map(study, profiles[1:])) if profiles[1:] else None

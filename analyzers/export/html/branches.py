@@ -40,7 +40,7 @@ def build(subject: Subject) -> Html | None:
     return join(
         [
             tag("p", findings.summary(analysis)),
-            *map(note, observed.notes),
+            *map(note, observed.notes + observed.warnings),
             tag("h3", "Phases"),
             tag("p", findings.phase_summary(analysis)),
             _plot(whole, analysis.phases) if analysis.phases else "",

@@ -102,7 +102,9 @@ def test_recorded_branch_stacks_give_their_totals(recordings, name):
 
 
 def test_recorded_branch_events_are_too_thin_for_a_verdict(recordings):
-    result = pmuscope_json("branches", recordings / "armv7-six-events.data")
+    run = pmuscope("branches", recordings / "armv7-six-events.data", "--format", "json")
+    result = json.loads(run.stdout)
+    assert "skid is not corrected" in run.stderr
     assert result["source"] == "samples"
     assert result["accuracy"] == pytest.approx(1 - 3_432_961 / 45_194_015)
     assert {row["verdict"] for row in result["branches"]} == {"too few samples"}
