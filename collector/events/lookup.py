@@ -6,9 +6,9 @@ from dataclasses import replace
 from collector.errors import PmuscopeError
 from collector.events import generic, tracepoints
 from collector.events.model import Encoding, Event, EventKind
-from collector.events.syntax import Terms, read_modifiers, suggestion
+from collector.events.syntax import read_modifiers, suggestion
 from collector.events.sysfs import Pmus
-from collector.events.terms import RAW, event_on, generic_on
+from collector.events.terms import RAW, event_on, generic_on, word_terms
 
 
 def look_up(text: str, pmus: Pmus) -> tuple[list[Event], str]:
@@ -90,10 +90,7 @@ def _encode_vendor_event(name: str, pmus: Pmus) -> Event:
 def _numbered_event(name: str, event_type: int, words: tuple[int, int, int], pmus: Pmus) -> list[Event]:
     """One for the PMU of this type. Only x86 gives a PMU the raw type; elsewhere it means every core."""
     chosen = [pmu for pmu in pmus.by_name.values() if pmu.type == event_type] or pmus.cores
-    terms: Terms = {
-        word: str(value) for word, value in zip(("config", "config1", "config2"), words, strict=True)
-    }
-    events = [event_on([pmu], terms, name, pmus) for pmu in chosen]
+    events = [event_on([pmu], word_terms(words), name, pmus) for pmu in chosen]
     return events or [Event(name, EventKind.HARDWARE, (Encoding("cpu", event_type, *words),))]
 
 

@@ -14,6 +14,7 @@ MAX_EVENTS = 4_096
 _PARTS = r"\s*((?:mem:\w*/\d\w*)?[^,{}/]*)(?:/((?:'[^']*'|[^/{}'])*)/([^,{}/]*))?"
 _EVENT = re.compile(_PARTS, re.IGNORECASE)
 _TERM = re.compile(r"(?:'[^']*'|[^,])+")
+_INNER_MODIFIERS = re.compile(r"([\w.-]+):(\w+)")  # perf prints cpu_core/cycles:ppp/
 _OPEN = re.compile(r"\s*\{")
 _CLOSE = re.compile(r"\}\s*(?::([^,{}]*))?")
 MODIFIERS = "ukhpPIGHDW"
@@ -81,7 +82,10 @@ def _take_event(text: str, position: int) -> tuple[Written, int]:
     head, terms, modifiers = match.groups()
     if terms is None:
         return Written(head.strip()), match.end()
-    return Written(head.strip(), split_terms(terms), modifiers.strip().removeprefix(":")), match.end()
+    modifiers = modifiers.strip().removeprefix(":")
+    if inner := _INNER_MODIFIERS.fullmatch(terms):
+        terms, modifiers = inner[1], inner[2] + modifiers
+    return Written(head.strip(), split_terms(terms), modifiers), match.end()
 
 
 def _unexpected(text: str, position: int) -> PmuscopeError:

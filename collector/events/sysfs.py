@@ -74,7 +74,7 @@ class Pmu:
         return Alias(split_terms(path.read_text()), float(scale or 1), unit or "")
 
     def disowns(self, code: int) -> bool:
-        """Arm's PMUv3 opens any code, but names in sysfs just those common events that the core implements."""
+        """Arm's PMUv3 opens any code, but names in sysfs only the common events that the core has."""
         return (
             self.name.startswith(("armv8", "armv9"))
             and code in _ARM_COMMON_EVENTS

@@ -48,7 +48,7 @@ def _expand_alias(pmu: Pmu, terms: Terms) -> Alias:
     """The user's own terms override the alias's, as in `mem-loads,ldlat=30`."""
     names = [name for name, value in terms.items() if value is None and name in pmu.aliases]
     if not names:
-        return Alias(terms, 1.0, "")
+        return Alias(_expand_vendor_name(pmu, terms), 1.0, "")
     if len(names) > 1:
         raise PmuscopeError(
             f"{names[0]!r} and {names[1]!r} are two events; give each its own {pmu.name}/.../"
@@ -58,6 +58,21 @@ def _expand_alias(pmu: Pmu, terms: Terms) -> Alias:
     return alias._replace(
         terms=inherited | {name: value for name, value in terms.items() if name != names[0]}
     )
+
+
+def _expand_vendor_name(pmu: Pmu, terms: Terms) -> Terms:
+    """`cpu/uops_issued.any,cmask=1/`"""
+    name = next((name for name, value in terms.items() if value is None and "." in name), None)
+    if not name or not pmu.is_core:
+        return terms
+    from collector.events import libpfm
+
+    found = next((event for event in libpfm.encode(name) if event.type == pmu.type), None)
+    return word_terms(found.words) | {k: v for k, v in terms.items() if k != name} if found else terms
+
+
+def word_terms(words: tuple[int, ...]) -> Terms:
+    return {word: str(value) for word, value in zip(_WORDS, words, strict=False)}
 
 
 def _encode(pmu: Pmu, terms: Terms, pmus: Pmus) -> Encoding:

@@ -71,7 +71,7 @@ PMUS = {
             },
         },
         "cpu_atom": {
-            "type": 10,
+            "type": 7,
             "cpus": "4-6,8",
             "caps": {"pmu_name": "alderlake_hybrid"},
             "format": INTEL_FORMAT,

@@ -8,6 +8,7 @@ import pytest
 
 from collector.events.generic import GENERIC_EVENTS
 from collector.events.parser import parse_events
+from pmuscope.loading import load_profile
 from tests.support import require_program
 
 LEVELS = ("user", "kernel", "hv", "idle")
@@ -58,3 +59,18 @@ def test_every_generic_event(sysfs):
     root = sysfs("none")
     for event in GENERIC_EVENTS:
         assert_same(re.sub("^l1|llc|tlb", lambda part: part[0].upper(), event.name), root)
+
+
+@pytest.mark.parametrize(
+    ("machine", "file"), [("hybrid", "intel-hybrid"), ("amd", "amd-lbr"), ("arm", "armv7-six-events")]
+)
+def test_names_in_real_recordings(sysfs, recordings, machine, file):
+    root = sysfs(machine)
+    for recorded in load_profile(recordings / f"{file}.data").info.events:
+        ((event,),) = parse_events(recorded.name, root)
+        (encoding,) = event.encodings
+        assert (encoding.type, encoding.config, event.precise or 0) == (
+            recorded.type,
+            recorded.config,
+            recorded.precise,
+        )

@@ -40,13 +40,15 @@ def test_vendor_names(sysfs):
         "INST_RETIRED.ANY_P:u",
         "skl::uops_issued:any:c=1:i:kD",
         "mem_trans_retired:load_latency:ldlat=30",
+        "cpu/UOPS_ISSUED.ANY,cmask=2/",
         "br_misp_retired.all_branchs",
         "br_misp_retird.all_branches",
     )
-    plain, modified, latency, *misspelled = parsed(sysfs("intel"), *texts, LIBPFM_FORCE_PMU="skl")
+    plain, modified, latency, with_terms, *misspelled = parsed(sysfs("intel"), *texts, LIBPFM_FORCE_PMU="skl")
     assert plain == ["inst_retired.any_p:u", 0xC0, 0, ["hv", "kernel"]]
     assert modified == ["skl::uops_issued:any:c=1:i:kD", 0x180010E, 0, ["hv", "user"]]
     assert latency[1:3] == [0x1CD, 30]
+    assert with_terms[:2] == ["cpu/uops_issued.any,cmask=2/", 0x200010E]
     assert all("did you mean 'br_misp_retired.all_branches'" in message for message in misspelled)
 
 

@@ -98,14 +98,14 @@ def test_a_hybrid_cpu_gets_an_encoding_for_each_kind_of_core(sysfs):
     big, small = {"cpus": frozenset(range(4))}, {"cpus": frozenset({4, 5, 6, 8})}
     assert one("instructions", root).encodings == (
         Encoding("cpu_core", 0, 4 << 32 | 1, **big),
-        Encoding("cpu_atom", 0, 10 << 32 | 1, **small),
+        Encoding("cpu_atom", 0, 7 << 32 | 1, **small),
     )
     assert one("mem-loads", root).encodings == (
         Encoding("cpu_core", 4, 0x1CD, 3, **big),
-        Encoding("cpu_atom", 10, 0x5D0, 3, **small),
+        Encoding("cpu_atom", 7, 0x5D0, 3, **small),
     )
-    assert [(e.type, e.config) for e in one("rc0", root).encodings] == [(4, 0xC0), (10, 0xC0)]
-    assert one("cpu_atom/llc-loads/", root).encodings == (Encoding("cpu_atom", 3, 10 << 32 | 2, **small),)
+    assert [(e.type, e.config) for e in one("rc0", root).encodings] == [(4, 0xC0), (7, 0xC0)]
+    assert one("cpu_atom/llc-loads/", root).encodings == (Encoding("cpu_atom", 3, 7 << 32 | 2, **small),)
     assert one("slots:u", root).name == "cpu_core/slots/u"
     with pytest.raises(PmuscopeError, match="cpu_atom, cpu_core"):
         parse_events("cpu/event=1/", root)
