@@ -92,7 +92,8 @@ def interval_coverage(folder: Path, runs: int) -> None:
         truth = float(result["printed"] or 0.2)
         held += result["low"] <= truth <= result["high"]
         errors.append(result["share"] - truth)
-    figure = f"{held} of {runs}; RMS error {100 * math.hypot(*errors) / math.sqrt(runs):.1f} points in 1,000 samples"
+    points = 100 * math.hypot(*errors) / math.sqrt(runs)
+    figure = f"{held} of {runs}; RMS error {points:.1f} points in 1,000 samples"
     show("95% intervals that hold the truth", figure, "90%", held >= 0.9 * runs)
 
 
