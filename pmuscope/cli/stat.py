@@ -128,7 +128,7 @@ def _count(
 @click.option(
     "-r", "--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Give the mean of N runs."
 )
-@click.option("-o", "--output", type=Path, metavar="FILE", help="Write the result here, in place of stderr.")
+@click.option("-o", "--output", type=Path, metavar="FILE", help="Write the result here.")
 @format_option
 def command(
     groups: list[EventGroup],
@@ -140,8 +140,8 @@ def command(
 ) -> None:
     """Count events, and give their totals and ratios.
 
-    The result goes to stderr, since stdin and stdout are the command's. The exit status is the
-    command's, or 125 if pmuscope itself fails.
+    With a command, the result goes to stderr, since stdin and stdout are the command's. The exit
+    status is the command's, or 125 if pmuscope itself fails.
 
     \b
     Examples:
@@ -154,9 +154,10 @@ def command(
     results: list[_Result] = []
     intervals: list[dict[str, Any]] = []
     selection, status = None, 0
+    stream = sys.stderr if subject.argv else sys.stdout
     with contextlib.ExitStack() as stack:
         # Opened to append, so that a run which fails to start leaves an earlier result in place.
-        file = stack.enter_context(output.open("a", errors="backslashreplace")) if output else sys.stderr
+        file = stack.enter_context(output.open("a", errors="backslashreplace")) if output else stream
 
         def on_begin() -> None:
             if output and output.is_file() and not results:
