@@ -40,7 +40,18 @@ def parse_events(text: str, sysfs: Path = SYSFS) -> list[EventGroup]:
             check_event_count(count + len(events))
         count += len(events)
         groups += [tuple(events)] if len(group) > 1 else [(event,) for event in events]
+    _check_names(groups)
     return groups
+
+
+def _check_names(groups: list[EventGroup]) -> None:
+    """Results are told apart by name, and go into files and labels."""
+    named: dict[str, Event] = {}
+    for event in (event for group in groups for event in group):
+        if not event.name.isprintable():
+            raise PmuscopeError(f"the name {event.name!r} is not printable text; choose another")
+        if named.setdefault(event.name, event) != event:
+            raise PmuscopeError(f"two different events are named {event.name!r}; give each its own name=")
 
 
 def _parse_event(written: Written, pmus: Pmus) -> list[Event]:

@@ -150,6 +150,8 @@ def test_arm(sysfs):
         ("cycles/umask=1/", "no term 'umask'; its terms are name, period, freq"),
         ("cycles/period=0/", "at least 1"),
         ("cycles/period=5,freq=5/", "give one"),
+        ("cycles/name=a/,cs/name=a/", "two different events are named 'a'"),
+        ("cycles/name=a\udcff/", "not printable"),
         ("cycles:z", "the choices are u, k"),
         ("cycles:pppp", "the most is ppp"),
         ("mem:total:w", "address"),
