@@ -45,8 +45,8 @@ def aliasing_warnings(profile: Profile, events: Iterable[int] | None = None) -> 
         signs = (_sign(profile, rows, about.kind == "clock") for rows in _windows(profile, event))
         if sign := next(filter(None, signs), None):
             warnings.append(
-                f"{about.name} may be aliased, with shares far outside their intervals: {sign}; record "
-                "with `pmuscope collect`, without --fixed-period"
+                f"{about.name} may be aliased: {sign}; its shares may be wrong by more than their intervals, "
+                "so record with `pmuscope collect`, without --fixed-period"
             )
     return warnings
 
@@ -151,7 +151,7 @@ def _hides_a_step(profile: Profile, timer: _Timer, location: Integers) -> str | 
     for step in called_by_turns(image, place.graph) if place and image else ():
         same = [function for function in ranked if profile.functions[function].name == step.name]
         other = np.bincount(bins[np.isin(timer.function, same)], minlength=_PHASE_BINS)
-        if np.minimum(own, other).sum() <= 0.05 * min(own.sum(), other.sum()):
+        if np.minimum(own, other).sum() <= 0.05 * min(own.sum(), other.sum()) + 0.01 * own.sum():
             return (
                 f"the program watches the clock and calls {profile.functions[hot].name} and {step.name} by "
                 "turns, but the timer keeps hitting the same one"

@@ -1,6 +1,6 @@
 """Which functions a program calls by turns, from its code alone."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -13,18 +13,17 @@ _MOST_CALL_SITES = 16
 _MOST_BYTES_SEARCHED = 64 << 20
 
 
-def called_by_turns(image: Image, function: Graph) -> Iterator[Graph]:
-    """The other functions with a loop of their own that are called in a loop that calls `function`."""
+def called_by_turns(image: Image, function: Graph) -> list[Graph]:
+    """The other functions with a loop of their own that share a loop with every call of `function`."""
     entry = function.instructions[function.entry].address
+    companions = []
     for site in _call_sites(image, entry)[:_MOST_CALL_SITES]:
-        caller = image.graph_at(site)
-        if caller is None or site not in caller.index_of:
-            continue
-        loop = _loop_around(caller, caller.block_of[caller.index_of[site]])
-        code = (it for block in loop for it in caller.code_of(caller.blocks[block]))
-        for target in sorted({it.target for it in code if it.kind & Kind.CALL}):
-            if (callee := image.graph_at(target)) and callee is not function and callee.back_edges:
-                yield callee
+        if (caller := image.graph_at(site)) and site in caller.index_of:
+            loop = _loop_around(caller, caller.block_of[caller.index_of[site]])
+            code = (it for block in loop for it in caller.code_of(caller.blocks[block]))
+            companions.append({it.target for it in code if it.kind & Kind.CALL})
+    callees = map(image.graph_at, sorted(set.intersection(*companions) - {entry}) if companions else ())
+    return [callee for callee in callees if callee and callee.back_edges]
 
 
 def _call_sites(image: Image, target: int) -> list[int]:

@@ -21,7 +21,7 @@ from collector.profile import PmuscopeError
 from collector.profile.model import NO_ADDRESS, Function, Profile
 
 DEFAULT_THRESHOLD = 0.01
-_SMALLEST_DONOR = 0.001
+_SMALLEST_DONOR = 0.005
 """A function with a smaller share is not decoded merely to see whether it passes blame to a chosen one."""
 _SHOWN_WHOLE = 100
 _CONTEXT = 3
