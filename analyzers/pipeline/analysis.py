@@ -1,0 +1,139 @@
+"""From profiles to findings about each instruction, block, datum and path."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzers.intervals import Floats
+from analyzers.pipeline import findings, paths, wording
+from analyzers.pipeline.backwards import Arrivals, traced_counts
+from analyzers.pipeline.costs import Core, work_out
+from analyzers.pipeline.data import waited_for
+from analyzers.pipeline.events import Unit, unit_of
+from analyzers.pipeline.executions import count_executions, spending
+from analyzers.pipeline.findings import Findings
+from analyzers.pipeline.latency import latencies
+from analyzers.pipeline.passage import Passages
+from analyzers.pipeline.records import read_records
+from analyzers.pipeline.sites import Sites
+from analyzers.pipeline.stretches import best_stacks, read_stretches
+from analyzers.skid.attribution import Advance, Attributor
+from collector.profile import PmuscopeError
+from collector.profile.model import NO_INDEX, Integers, Profile, Table
+
+USUAL_ISSUE_WIDTH = 4
+USUAL_GIGAHERTZ = 3.0
+
+
+@dataclass(frozen=True)
+class Request:
+    events: Sequence[int] | None = None
+    functions: Sequence[str] = ()
+    limit: int | None = None
+    order: Literal["cost", "wasted-slots"] = "cost"
+    issue_width: int = USUAL_ISSUE_WIDTH
+    gigahertz: float | None = None
+
+
+def has_pipeline_data(profile: Profile) -> bool:
+    """Whether there is more to say than where time went."""
+    counts = any(event.samples and unit_of(event) == Unit.INSTRUCTIONS for event in profile.info.events)
+    return counts or not profile.tables.keys().isdisjoint(
+        {"details", "raw", "branches", "trace_instructions"}
+    )
+
+
+def analyze(profile: Profile, request: Request, advance: Advance = lambda done, total: None) -> Findings:
+    events = list(range(len(profile.info.events)) if request.events is None else request.events)
+    records, stacks = read_records(profile, events), best_stacks(profile, events)
+    heat = _heat(profile, events, records.passages, stacks[1] if stacks else {})
+    if not heat.any():
+        raise PmuscopeError(wording.NOTHING)
+    is_wanted = _wanted_functions(profile, heat, request.functions)
+    heat[is_wanted[profile.locations.function]] *= 1e9 if request.functions else 1
+
+    attributor = Attributor(profile)
+    units = {unit_of(profile.info.events[event]) for event in events if profile.info.events[event].samples}
+    needs_code = bool(units - {None} or stacks or "trace_instructions" in profile.tables)
+    sites = Sites(attributor.program, heat, needs_code=needs_code)
+    stretches = read_stretches(profile, *stacks, sites.code_at) if stacks else None
+    core = Core(request.issue_width, request.gigahertz or _gigahertz(profile))
+    executions = count_executions(sites, events, stretches)
+    spent = spending(sites, attributor, events, advance)
+    costs = work_out(sites, executions, spent, stretches, core)
+    by_site = {int(sites.of_location[at]): it for at, it in latencies(profile, records.passages).items()}
+
+    accuracy = None
+    hot_paths = paths.from_stacks(profile, stacks[1]) if stacks else []
+    if not hot_paths and "trace_histories" in profile.tables:
+        functions = ((decoded.module, graph) for graph, decoded in sites.graphs.items())
+        hot_paths, accuracy = paths.from_histories(profile, Arrivals(profile, functions))
+
+    passages = records.passages
+    if request.functions:
+        passages = passages.take(
+            is_wanted[profile.locations.function[profile.samples.location[passages.sample]]]
+        )
+    names = (
+        {profile.functions[function].name for function in np.flatnonzero(is_wanted)}
+        if request.functions
+        else None
+    )
+    tables = findings.Tables(sites, executions, costs, names, request.limit)
+    found = Findings(
+        tables.instructions(by_site, spent, core, request.order),
+        tables.blocks(stretches),
+        waited_for(profile, passages, request.limit),
+        tables.paths([path for path in hot_paths if is_wanted[path.function]]),
+        accuracy,
+    )
+    wording.explain(found, sites, records, executions, spent, stretches, core)
+    return found
+
+
+def _heat(profile: Profile, events: list[int], passages: Passages, entries: Table) -> Floats:
+    """Each location's shares of all that bears on the findings, added up."""
+    samples, size = profile.samples, len(profile.locations)
+
+    def shares(locations: Integers, weights: Integers | None = None) -> Floats:
+        sums = np.bincount(locations, weights, size)
+        return np.asarray(sums / (sums.sum() or 1), np.float64)
+
+    heat = shares(samples.location[passages.sample])
+    for event in events:
+        if unit_of(profile.info.events[event]) in (Unit.INSTRUCTIONS, Unit.CYCLES, Unit.TIME):
+            own = samples.event == event
+            heat += shares(samples.location[own], samples.count[own])
+    for column in ("from_location", "to_location") if entries else ():
+        heat += shares(entries[column][entries[column] != NO_INDEX]) / 2
+    if "trace_instructions" in profile.tables:
+        heat += shares(np.arange(size), traced_counts(profile))
+    return heat
+
+
+def _wanted_functions(profile: Profile, heat: Floats, names: Sequence[str]) -> NDArray[np.bool_]:
+    if not names:
+        return np.ones(len(profile.functions), np.bool_)
+    is_wanted = np.zeros(len(profile.functions), np.bool_)
+    seen = np.unique(profile.locations.function[heat > 0]).tolist()
+    for name in names:
+        matches = [
+            f
+            for f in seen
+            if name in (profile.functions[f].name, profile.functions[f].name.partition("(")[0])
+        ]
+        if not matches:
+            raise PmuscopeError(
+                f"the profile has nothing for a function '{name}'; `pmuscope report` lists them"
+            )
+        is_wanted[matches] = True
+    return is_wanted
+
+
+def _gigahertz(profile: Profile) -> float:
+    rated = re.search(r"@ ?([1-9]\.\d+) ?GHz", profile.info.machine.cpu)
+    return float(rated[1]) if rated else USUAL_GIGAHERTZ

@@ -1,0 +1,145 @@
+"""The ways by which control can have reached each instruction of a trace, across calls and binaries.
+
+Only the code and the totals for each instruction go into this, never the order in which they ran.
+"""
+
+import enum
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from analyzers.code.graph import Graph
+from analyzers.code.instructions import Kind
+from collector.profile.model import NO_INDEX, Integers, Profile
+from collector.profile.rows import sum_by
+
+_GUESSES = 8
+
+
+class Way(enum.Enum):
+    PLAIN = enum.auto()
+    TAKEN = enum.auto()
+    NOT_TAKEN = enum.auto()
+    CALL = enum.auto()
+    RETURN = enum.auto()
+
+
+class Edge(NamedTuple):
+    source: int
+    """A location."""
+    way: Way
+    times: float
+    call: int = NO_INDEX
+    """For a return, the call that it answers."""
+
+
+def traced_counts(profile: Profile) -> Integers:
+    """Executions by location."""
+    table = profile.tables["trace_instructions"]
+    return sum_by(table["location"], table["executions"], len(profile.locations))
+
+
+class Arrivals:
+    def __init__(self, profile: Profile, functions: Iterable[tuple[int, Graph]]) -> None:
+        """`functions` are modules and their graphs. A way that leads outside them is left out."""
+        counts = traced_counts(profile)
+        ran = np.flatnonzero(counts)
+        places = zip(
+            profile.location_module[ran].tolist(), profile.locations.address[ran].tolist(), strict=True
+        )
+        self._at = dict(zip(places, ran.tolist(), strict=True))
+        self._counts: list[int] = counts.tolist()
+        slices = profile.tables.get("trace_slices", {"location": ran[:0], "taken": ran[:0]})
+        self._taken: list[int] = sum_by(slices["location"], slices["taken"], len(counts)).tolist()
+        self.into: dict[int, list[Edge]] = defaultdict(list)
+        self._graph_of: dict[int, Graph] = {}
+        self._returns: dict[Graph, list[int]] = defaultdict(list)
+        self._after_call: dict[int, int] = {}
+        self._indirect: dict[int, Way] = {}
+        self._entries: set[int | None] = set()
+        for module, graph in functions:
+            self._entries.add(self._at.get((module, graph.instructions[graph.entry].address)))
+            self._add_function(module, graph)
+        self._guess_indirect()
+        self._add_returns()
+
+    def _add_function(self, module: int, graph: Graph) -> None:
+        for index, it in enumerate(graph.instructions):
+            if (source := self._at.get((module, it.address))) is None:
+                continue
+            self._graph_of[source] = graph
+            times, taken = self._counts[source], self._taken[source]
+            following, target = self._at.get((module, it.end)), self._at.get((module, it.target))
+            if it.kind & Kind.CALL and following is not None:
+                self._after_call[source] = following
+            if it.kind & Kind.CONDITIONAL:
+                self._link(source, target, Way.TAKEN, taken)
+                self._link(source, following, Way.NOT_TAKEN, times - taken)
+            elif it.kind & Kind.RETURN:
+                self._returns[graph].append(source)
+            elif not it.kind & (Kind.CALL | Kind.JUMP):
+                self._link(source, following, Way.PLAIN, times)
+            elif not it.kind & Kind.INDIRECT:
+                self._link(source, target, Way.CALL if it.kind & Kind.CALL else Way.PLAIN, times)
+            elif cases := graph.jump_targets(index):
+                for case in (self._at.get((module, graph.instructions[i].address)) for i in set(cases)):
+                    self._link(source, case, Way.PLAIN, 0 if case is None else min(times, self._counts[case]))
+            else:
+                self._indirect[source] = Way.CALL if it.kind & Kind.CALL else Way.PLAIN
+
+    def _link(self, source: int, target: int | None, way: Way, times: float) -> None:
+        if target is not None and times > 0:
+            self.into[target].append(Edge(source, way, times))
+
+    def _guess_indirect(self) -> None:
+        """An instruction that ran more often than its known edges explain is some indirect branch's target,
+        most likely of one that ran about as often."""
+        returned_to = {after: self._counts[call] for call, after in self._after_call.items()}
+        unexplained = {
+            location: rest
+            for location in self._graph_of
+            if (rest := self._counts[location] - returned_to.get(location, 0) - self._explained(location)) > 0
+        }
+        if not unexplained or not self._indirect:
+            return
+        sources, targets = list(self._indirect), list(unexplained)
+        left, arrived = np.array([self._counts[s] for s in sources], float), np.array([*unexplained.values()])
+        is_call = np.array([self._indirect[source] == Way.CALL for source in sources])
+        function = np.array([id(self._graph_of[source]) for source in sources])
+        for target, rest in zip(targets, arrived.tolist(), strict=True):
+            graph = self._graph_of[target]
+            may_lead_here = (target in self._entries) | (~is_call & (function == id(graph)))
+            times = np.minimum(left, rest) ** 2 / np.maximum(left, rest) * may_lead_here
+            for row in np.argsort(-times)[:_GUESSES].tolist():
+                self._link(
+                    sources[row], target, self._indirect[sources[row]], times[row] / (times.sum() or 1) * rest
+                )
+
+    def _explained(self, location: int) -> float:
+        return sum(edge.times for edge in self.into.get(location, ()))
+
+    def _add_returns(self) -> None:
+        callees: dict[int, list[tuple[Graph, float]]] = defaultdict(list)
+        tail_calls: dict[Graph, list[tuple[Graph, float]]] = defaultdict(list)
+        for target, edges in self.into.items():
+            if (callee := self._graph_of.get(target)) is None:
+                continue
+            for edge in edges:
+                if edge.way == Way.CALL:
+                    callees[edge.source].append((callee, edge.times))
+                elif self._graph_of[edge.source] is not callee:
+                    tail_calls[self._graph_of[edge.source]].append((callee, edge.times))
+
+        def exits(graph: Graph, share: float, depth: int) -> Iterator[tuple[int, float]]:
+            own = [(location, self._counts[location]) for location in self._returns[graph]]
+            total = sum(times for _, times in own) + sum(times for _, times in tail_calls[graph])
+            yield from ((location, share * times / total) for location, times in own)
+            for other, times in tail_calls[graph] if depth else ():
+                if times > 0.01 * total:
+                    yield from exits(other, share * times / total, depth - 1)
+
+        for call, after in self._after_call.items():
+            for callee, times in callees[call]:
+                self.into[after] += [Edge(last, Way.RETURN, n, call) for last, n in exits(callee, times, 3)]

@@ -1,0 +1,102 @@
+"""Cycles for each execution, and wasted issue slots, of instructions and blocks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from analyzers.intervals import Floats
+from analyzers.pipeline.events import Unit
+from analyzers.pipeline.executions import Executions, Spending, over_stretches
+from analyzers.pipeline.sites import Sites
+from analyzers.pipeline.stretches import Stretches
+from collector.profile.model import Integers
+
+
+class Core(NamedTuple):
+    """What no profile records."""
+
+    issue_width: int
+    gigahertz: float
+
+
+class Blocks(NamedTuple):
+    """Those of the decoded functions."""
+
+    first: Integers
+    """A site, as is `last`."""
+    last: Integers
+    length: Integers
+    cycles: Floats
+    samples: Floats
+    """Behind the block's count."""
+    cpi: Floats
+
+
+@dataclass(frozen=True)
+class Costs:
+    """By site; NaN where the profile cannot say."""
+
+    cycles: Floats
+    cpi: Floats
+    nanoseconds: Floats
+    """For each execution."""
+    block_cpi: Floats
+    blocks: Blocks
+
+    def wasted_slots(self, latency: Floats, issue_width: int) -> Floats:
+        """The slots that pass during one execution, less those that the block's own pace fills."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(latency * np.maximum(issue_width - 1 / self.block_cpi, 0))
+
+
+def _ratio(amount: Floats, times: Floats) -> Floats:
+    return np.asarray(np.divide(amount, times, out=np.full(len(amount), np.nan), where=times > 0))
+
+
+def work_out(
+    sites: Sites, executions: Executions, spent: Spending | None, stretches: Stretches | None, core: Core
+) -> Costs:
+    is_time = spent is not None and spent.unit == Unit.TIME
+    cycles = spent.amount * (core.gigahertz if is_time else 1) if spent else np.zeros(len(sites))
+    members = list(_blocks(sites))
+    rows = np.concatenate([np.zeros(0, np.int64), *members])
+    length = np.array([len(block) for block in members], np.int64)
+    starts, block_of = np.cumsum(length) - length, np.repeat(np.arange(len(members)), length)
+
+    def by_block(values: Floats) -> Floats:
+        return np.bincount(block_of, values[rows], len(members)).astype(np.float64)
+
+    block_cycles = by_block(cycles)
+    block_cpi = _ratio(block_cycles, np.where(block_cycles > 0, by_block(executions.counts), 0))
+    # Without a sample in its whole block, an instruction's cost is unknown, not nothing.
+    is_sampled = cycles > 0
+    is_sampled[rows] = block_cycles[block_of] > 0
+    cpi = _ratio(cycles, np.where(is_sampled, executions.counts, 0))
+    nanoseconds = cpi / core.gigahertz if is_time else np.full(len(sites), np.nan)
+    if stretches and stretches.cycles is not None:
+        timed = _stack_cpi(sites, stretches, stretches.cycles)
+        timed_blocks = by_block(timed) / length
+        block_cpi = np.where(np.isnan(timed_blocks), block_cpi, timed_blocks)
+        if not spent:
+            cpi[rows] = timed[rows]
+    around = np.full(len(sites), np.nan)
+    around[rows] = block_cpi[block_of]
+    evidence = np.full(len(members), np.nan) if executions.samples is None else by_block(executions.samples)
+    if executions.source == "branch-stack":
+        evidence /= length
+    blocks = Blocks(rows[starts], rows[starts + length - 1], length, block_cycles, evidence, block_cpi)
+    return Costs(cycles, cpi, nanoseconds, around, blocks)
+
+
+def _stack_cpi(sites: Sites, stretches: Stretches, cycles: Floats) -> Floats:
+    """Hardware times a whole stretch, so its instructions share the cycles evenly."""
+    times = stretches.seen.astype(np.float64) if stretches.executions is None else stretches.executions
+    shared = over_stretches(sites, stretches, times * cycles / stretches.length)
+    return _ratio(shared, over_stretches(sites, stretches, times))
+
+
+def _blocks(sites: Sites) -> Iterator[Integers]:
+    for graph, decoded in sites.graphs.items():
+        yield from (decoded.sites[block.start : block.stop] for block in graph.blocks)

@@ -1,0 +1,120 @@
+"""How often each instruction ran, and the cycles spent on it, from the best evidence in the profile."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from analyzers.intervals import Floats
+from analyzers.pipeline.backwards import traced_counts
+from analyzers.pipeline.events import Unit, events_in, scale_of
+from analyzers.pipeline.flow import estimate_counts
+from analyzers.pipeline.sites import Sites
+from analyzers.pipeline.stretches import Stretches
+from analyzers.skid.attribution import Advance, Attributor
+from collector.profile.model import Profile
+
+
+@dataclass
+class Executions:
+    """For one run, by site; NaN where nothing is known."""
+
+    counts: Floats
+    source: str | None = None
+    """trace, branch-stack or samples."""
+    samples: Floats | None = None
+    """What an estimate rests on: instruction samples, or the times that stacks passed by."""
+
+
+@dataclass
+class Spending:
+    """For one run, by site, with skid corrected."""
+
+    unit: Unit
+    events: list[str]
+    amount: Floats
+    samples: Floats
+    warnings: list[str] = field(default_factory=list)
+
+
+def _for_one_run(profile: Profile, event: int) -> float:
+    info = profile.info.events[event]
+    return scale_of(info) / int(profile.info.notes.get("runs", {}).get(info.name, 1))
+
+
+def count_executions(sites: Sites, events: list[int], stretches: Stretches | None) -> Executions:
+    profile = sites.profile
+    if "trace_instructions" in profile.tables:
+        return _from_trace(sites)
+    if stretches and stretches.executions is not None:
+        runs = profile.info.notes.get("runs", {}).get(stretches.event, 1)
+        seen = over_stretches(sites, stretches, stretches.seen.astype(np.float64))
+        counts = over_stretches(sites, stretches, stretches.executions) / runs
+        return Executions(np.where(seen > 0, counts, np.nan), "branch-stack", seen)
+    if counting := events_in(Unit.INSTRUCTIONS, profile.info.events, events):
+        return _from_samples(sites, counting)
+    return Executions(np.full(len(sites), np.nan))
+
+
+def over_stretches(sites: Sites, stretches: Stretches, values: Floats) -> Floats:
+    sums = np.zeros(len(sites))
+    for module in np.unique(stretches.module).tolist():
+        own = sites.module == module
+        sums[own] = stretches.sum_at(values, module, sites.offset[own])
+    return sums
+
+
+def _from_trace(sites: Sites) -> Executions:
+    by_location = traced_counts(sites.profile)
+    counts = sites.sum(np.arange(len(by_location)), by_location) / max(
+        sites.profile.info.notes.get("traces", 1), 1
+    )
+    was_traced = np.isin(sites.module, sites.module[counts > 0])
+    return Executions(np.where(was_traced, counts, np.nan), "trace")
+
+
+def _from_samples(sites: Sites, events: list[int]) -> Executions:
+    """Skid is left as it is: every instruction is as often where a sample lands as what set it off."""
+    samples = sites.profile.samples
+    weight, count = np.zeros(len(sites)), np.zeros(len(sites))
+    for event in events:
+        own = samples.event == event
+        weight += sites.sum(samples.location[own], samples.weight[own]) * _for_one_run(sites.profile, event)
+        count += sites.sum(samples.location[own], samples.count[own])
+    counts, period = np.full(len(sites), np.nan), float(weight.sum() / max(count.sum(), 1))
+    for graph, (_, _, rows) in sites.graphs.items():
+        if weight[rows].any():
+            by_block = np.bincount(graph.block_of, weight[rows]).astype(np.float64)
+            counts[rows] = estimate_counts(graph, by_block, period)[graph.block_of]
+    return Executions(counts, "samples", count)
+
+
+def spending(sites: Sites, attributor: Attributor, events: list[int], advance: Advance) -> Spending | None:
+    profile = sites.profile
+    for unit in (Unit.CYCLES, Unit.TIME):
+        if timing := events_in(unit, profile.info.events, events):
+            names = [profile.info.events[event].name for event in timing]
+            found = Spending(unit, names, np.zeros(len(sites)), np.zeros(len(sites)))
+            for event in timing:
+                _add_spending(found, sites, attributor, event, advance)
+            return found
+    return None
+
+
+def _add_spending(
+    found: Spending, sites: Sites, attributor: Attributor, event: int, advance: Advance
+) -> None:
+    attribution = attributor.attribute(event, sites.is_decoded, advance)
+    weight = attribution.weight * _for_one_run(sites.profile, event)
+    count = np.bincount(attribution.landing, sites.profile.samples.count[attribution.rows])
+    stays = np.ones(len(weight))
+    for landing, blames in attribution.blames.items():
+        for blame in blames:
+            if decoded := sites.graphs.get(blame.culprit.graph):
+                culprit = decoded.sites[blame.culprit.position]
+                found.amount[culprit] += weight[landing] * blame.share
+                found.samples[culprit] += count[landing] * blame.share
+                stays[landing] -= blame.share
+    stays[stays < 1e-9] = 0
+    found.amount += sites.sum(attribution.location, weight * stays)
+    found.samples += sites.sum(attribution.location, count * stays)
+    found.warnings += attribution.warnings

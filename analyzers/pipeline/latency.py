@@ -1,0 +1,154 @@
+"""Each instruction's latency: its mean, its distribution, its stages and its cause."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from analyzers.intervals import Floats
+from analyzers.pipeline.passage import ABSENT, LEVEL_NAMES, STAGES, Level, Operation, Passages, first_of
+from collector.profile.model import Integers, Profile
+from collector.profile.rows import distinct_rows
+
+_OTHER_CAUSES = (
+    *("squashed", "mispredicted", "TLB miss", "locked access", "waiting to issue", "waiting to retire"),
+    "execution",
+)
+CAUSES = (*LEVEL_NAMES, *_OTHER_CAUSES)
+_SQUASHED, _MISPREDICTED, _TLB, _LOCKED, _ISSUE, _RETIRE, _EXECUTION = range(len(LEVEL_NAMES), len(CAUSES))
+_OUTCOMES = ("tlb_miss", "locked", "taken", "mispredicted", "retired")
+_QUANTILES = {"min": 0.0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
+
+
+class Latency(NamedTuple):
+    """One instruction's records. Means are weighted by the samples' periods."""
+
+    samples: int
+    operation: str | None
+    mean: float | None
+    total: float
+    """Cycles of latency over all the executions that the samples stand for."""
+    quantiles: dict[str, int] | None
+    stages: dict[str, float]
+    levels: dict[str, int]
+    """Samples."""
+    outcomes: dict[str, float]
+    """The part of the records, among those that say."""
+    cause: str | None
+    """Of the most latency."""
+    branch_distance: int
+    """The commonest; 0 for none."""
+
+
+class Groups:
+    """Rows that share a key, with sums over each group."""
+
+    def __init__(self, keys: list[Integers], weight: Floats) -> None:
+        self.firsts, self.of_row = distinct_rows(keys)
+        self.size, self.weight = len(self.firsts), weight
+
+    def sum(self, values: Floats | None = None) -> Floats:
+        return np.bincount(self.of_row, values, self.size).astype(np.float64)
+
+    def mean(self, column: Integers) -> Floats:
+        """NaN where no row has a value."""
+        if column.max(initial=ABSENT) == ABSENT:
+            return np.full(self.size, np.nan)
+        weight = self.weight * (column != ABSENT)
+        with np.errstate(invalid="ignore"):
+            return self.sum(weight * column) / self.sum(weight)
+
+    def tally(self, column: Integers, kinds: int, values: Floats | None = None) -> Floats:
+        """A row for each group and a column for each kind. ABSENT is left out."""
+        cells = np.bincount(self.of_row * (kinds + 1) + column + 1, values, self.size * (kinds + 1))
+        return cells.reshape(self.size, kinds + 1)[:, 1:].astype(np.float64)
+
+    def quantiles(self, column: Integers) -> tuple[Integers, Integers]:
+        """Of the samples as they are, by nearest rank; and how many had a value."""
+        known = column != ABSENT
+        ordered = np.append(np.sort(self.of_row[known] << 32 | column[known]) & 0xFFFFFFFF, 0)
+        counts = np.bincount(self.of_row[known], minlength=self.size)
+        ranks = np.maximum(np.ceil(np.outer(counts, list(_QUANTILES.values()))).astype(np.int64) - 1, 0)
+        return ordered[(np.cumsum(counts) - counts)[:, None] + ranks], counts
+
+
+def weights_of(profile: Profile, passages: Passages) -> Floats:
+    return np.maximum(profile.samples.weight[passages.sample], 1).astype(np.float64)
+
+
+def latencies(profile: Profile, passages: Passages) -> dict[int, Latency]:
+    """By location. An address with records of both takes only the `fetch` stage from its fetches."""
+    is_fetch = passages.operation == Operation.FETCH
+    if is_fetch.all() or not is_fetch.any():
+        return _summarize(profile, passages)
+    found = _summarize(profile, passages.take(~is_fetch))
+    for location, fetches in _summarize(profile, passages.take(is_fetch)).items():
+        found.setdefault(location, fetches).stages["fetch"] = fetches.stages["fetch"]
+    return found
+
+
+def _summarize(profile: Profile, passages: Passages) -> dict[int, Latency]:
+    location = profile.samples.location[passages.sample]
+    groups = Groups([location], weights_of(profile, passages))
+    cost = groups.weight * np.maximum(passages.latency, 0)
+    quantiles, timed = groups.quantiles(passages.latency)
+    operations = [operation.name.lower() for operation in Operation]
+    columns = (
+        groups.sum().astype(np.int64).tolist(),
+        commonest(groups.tally(passages.operation, len(operations)), operations),
+        [None if np.isnan(mean) else mean for mean in groups.mean(passages.latency).tolist()],
+        groups.sum(cost).tolist(),
+        [
+            dict(zip(_QUANTILES, row, strict=True)) if count else None
+            for row, count in zip(quantiles.tolist(), timed.tolist(), strict=True)
+        ],
+        _means(groups, passages, STAGES),
+        level_counts(groups.tally(passages.level, len(LEVEL_NAMES))),
+        _means(groups, passages, _OUTCOMES),
+        commonest(groups.tally(_causes(passages), len(CAUSES), cost), list(CAUSES)),
+        _commonest_distance(groups, passages.branch_distance).tolist(),
+    )
+    return dict(zip(location[groups.firsts].tolist(), map(Latency, *columns), strict=True))
+
+
+def _causes(passages: Passages) -> Integers:
+    """A stage that took over half of a record's time is its cause, and otherwise its worst event is."""
+    half, level = passages.latency / 2, passages.level
+    return first_of(
+        (passages.retired == 0, _SQUASHED),
+        (passages.issue > half, _ISSUE),
+        ((passages.retirement > half) & (passages.execution != ABSENT) & (passages.memory < half), _RETIRE),
+        (passages.translation > half, _TLB),
+        (level > Level.L2, level),
+        ((passages.tlb_miss == 1) & (passages.translation == ABSENT), _TLB),
+        (passages.locked == 1, _LOCKED),
+        (passages.mispredicted == 1, _MISPREDICTED),
+        (level != ABSENT, level),
+        ((passages.operation == Operation.OTHER) | (passages.operation == Operation.BRANCH), _EXECUTION),
+    )
+
+
+def commonest(tally: Floats, names: list[str]) -> list[str | None]:
+    named: list[str | None] = [*names, None]
+    return [named[kind] for kind in np.where(tally.any(axis=1), tally.argmax(axis=1), -1).tolist()]
+
+
+def level_counts(tally: Floats) -> list[dict[str, int]]:
+    found: list[dict[str, int]] = [{} for _ in tally]
+    groups, levels = np.nonzero(tally)
+    for group, level, count in np.column_stack([groups, levels, tally[groups, levels]]).astype(int).tolist():
+        found[group][LEVEL_NAMES[level]] = count
+    return found
+
+
+def _means(groups: Groups, passages: Passages, names: tuple[str, ...]) -> list[dict[str, float]]:
+    rows = np.column_stack([groups.mean(getattr(passages, name)) for name in names]).tolist()
+    return [{name: mean for name, mean in zip(names, row, strict=True) if mean == mean} for row in rows]
+
+
+def _commonest_distance(groups: Groups, distance: Integers) -> Integers:
+    group, distance = groups.of_row[distance != 0], distance[distance != 0]
+    firsts, pair = distinct_rows([group, distance])
+    rarest_first = firsts[np.argsort(np.bincount(pair), kind="stable")]
+    found = np.zeros(groups.size, np.int64)
+    found[group[rarest_first]] = distance[rarest_first]
+    return found

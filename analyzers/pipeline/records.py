@@ -1,0 +1,57 @@
+"""Finds a profile's per-instruction records, and hands each to its vendor's decoder."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from analyzers.pipeline import ibs, pebs, spe
+from analyzers.pipeline.passage import Passages
+from collector.profile.model import NO_INDEX, Integers, Profile, Table
+
+
+class Records(NamedTuple):
+    passages: Passages
+    events: list[str]
+    """Those that gave any."""
+    skipped: int
+    """Records that were short or marked invalid, and reserved values."""
+
+
+def read_records(profile: Profile, events: list[int]) -> Records:
+    decoded = {event: found for event in events if (found := _decode(profile, event))}
+    return Records(
+        Passages.joined([passages for passages, _ in decoded.values()]),
+        [profile.info.events[event].name for event, (passages, _) in decoded.items() if len(passages)],
+        sum(skipped for _, skipped in decoded.values()),
+    )
+
+
+def _decode(profile: Profile, event: int) -> tuple[Passages, int] | None:
+    pmu = profile.info.notes.get("pmus", {}).get(profile.info.events[event].name, "")
+    details, raw = rows_of(profile, "details", event), rows_of(profile, "raw", event)
+
+    def detail(name: str, otherwise: int) -> Integers:
+        by_sample = np.full(len(profile.samples), otherwise, np.int64)
+        if details:
+            by_sample[details["sample"]] = details[name]
+        return by_sample[raw["sample"]]
+
+    if raw and pmu == "ibs_op":
+        return ibs.decode_ops(raw, detail("data_location", NO_INDEX))
+    if raw and pmu == "ibs_fetch":
+        return ibs.decode_fetches(raw)
+    if raw and pmu.startswith("arm_spe"):
+        midr = profile.info.notes.get("cpuid", "")
+        return spe.decode(raw, detail("data_address", 0), detail("data_location", NO_INDEX), midr)
+    return pebs.decode(details) if details else None
+
+
+def rows_of(profile: Profile, name: str, event: int) -> Table:
+    """One event's part of a table; empty if it has none."""
+    if name not in profile.tables:
+        return {}
+    table = profile.tables[name]
+    wanted = profile.samples.event[table["sample"]] == event
+    if not wanted.any():
+        return {}
+    return table if wanted.all() else {column: values[wanted] for column, values in table.items()}

@@ -1,0 +1,96 @@
+"""How each figure was got, and what would give those that are missing."""
+
+from analyzers.pipeline.costs import Core
+from analyzers.pipeline.events import Unit
+from analyzers.pipeline.executions import Executions, Spending
+from analyzers.pipeline.findings import Findings
+from analyzers.pipeline.records import Records
+from analyzers.pipeline.sites import MOST_DECODED, Sites
+from analyzers.pipeline.stretches import Stretches
+
+_DETAIL = "`collect --instruction-detail`, on a CPU with Intel PEBS, AMD IBS or Arm SPE"
+_TRACE = "`collect --trace-branches`, which needs no PMU"
+NOTHING = f"the profile has no samples of instructions, cycles or time; use {_DETAIL}, or {_TRACE}"
+_REMEDIES = {
+    "mean_latency": f"latency needs {_DETAIL}",
+    "executions": (
+        f"execution counts need `collect -e cycles,instructions` and the binaries, "
+        f"or a second profile from {_TRACE}"
+    ),
+    "cpi": (
+        "CPI and wasted slots need execution counts, and cycles or cpu-clock; "
+        "give a trace and a timed profile together"
+    ),
+    "data": "data addresses need `collect --instruction-detail`, or `collect -d`",
+    "paths": f"paths need `collect -b`, on a CPU with branch stacks, or {_TRACE}",
+}
+_COUNTED = {
+    "trace": "exact, from the trace",
+    "branch-stack": "estimated from branch stacks",
+    "samples": "estimated from instruction samples, under the flow constraints of the graph",
+}
+_WORTH_A_WARNING = 0.01
+
+
+def explain(
+    found: Findings,
+    sites: Sites,
+    records: Records,
+    executions: Executions,
+    spent: Spending | None,
+    stretches: Stretches | None,
+    core: Core,
+) -> None:
+    rows = found.instructions
+    has_latency = bool(records.passages.latency.max(initial=0) > 0)
+    bases = {
+        "mean_latency": has_latency and f"measured, in cycles, by {', '.join(records.events)}",
+        "executions": any(row.executions is not None for row in rows) and _COUNTED[executions.source or ""],
+        "cpi": any(row.cpi is not None for row in [*rows, *found.blocks])
+        and _cpi_basis(spent, stretches, core),
+        "wasted_slots": any(row.wasted_slots is not None for row in rows)
+        and (
+            f"estimated for each execution, as {'mean latency' if has_latency else 'CPI'} times "
+            f"(an issue width of {core.issue_width}, less the block's instructions a cycle)"
+        ),
+        "data": bool(found.data.lines) and f"measured by {', '.join(records.events)}",
+        "paths": bool(found.paths) and _paths_basis(found),
+    }
+    found.basis = {name: basis for name, basis in bases.items() if basis}
+    found.estimated = [name for name, basis in found.basis.items() if basis.startswith("estimated")]
+    found.missing = {name: remedy for name, remedy in _REMEDIES.items() if name not in found.basis}
+    found.warnings = [*(spent.warnings if spent else ()), *_gaps(sites, records)]
+
+
+def _cpi_basis(spent: Spending | None, stretches: Stretches | None, core: Core) -> str:
+    timed = "the cycle counts of branch stacks" if stretches and stretches.cycles is not None else ""
+    if not spent:
+        return f"estimated from {timed}"
+    rate = f" at an assumed {core.gigahertz:g} GHz" if spent.unit == Unit.TIME else ""
+    return f"estimated from {', '.join(spent.events)}{rate}, with skid corrected" + (
+        timed and f"; for blocks, from {timed}"
+    )
+
+
+def _paths_basis(found: Findings) -> str:
+    if not (accuracy := found.path_accuracy):
+        return "measured, as runs of taken branches in branch stacks"
+    return (
+        f"estimated from taken bits and one earlier address; right for {accuracy.with_earlier_address:.0%} "
+        f"of {accuracy.histories:,} histories, and for {accuracy.bits_alone:.0%} from the bits alone"
+    )
+
+
+def _gaps(sites: Sites, records: Records) -> list[str]:
+    gaps = []
+    if records.skipped:
+        gaps.append(f"skipped {records.skipped:,} invalid records or reserved values")
+    if sites.left_out > _WORTH_A_WARNING:
+        gaps.append(
+            f"only the hottest functions, up to {MOST_DECODED:,} instructions, are decoded, so "
+            f"{sites.left_out:.0%} of the profile has no blocks; choose others with --function"
+        )
+    if absent := [m for m in sites.program.problems if sites.profile.modules[m].path.startswith(b"/")]:
+        more = f" (and {len(absent) - 1} more)" if len(absent) > 1 else ""
+        gaps.append(f"no code or blocks for a binary{more}: {sites.program.problems[absent[0]]}")
+    return gaps
