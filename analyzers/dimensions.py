@@ -8,7 +8,7 @@ import numpy as np
 from collector.profile import PmuscopeError
 from collector.profile.identity import stack_ids
 from collector.profile.merge import intern
-from collector.profile.model import NO_ADDRESS, Integers, ModuleKind, Profile, Stacks
+from collector.profile.model import NO_ADDRESS, Integers, Profile, Stacks
 from collector.profile.rows import distinct_rows
 
 Labels = dict[str, Any]
@@ -59,23 +59,12 @@ def _by_instruction(profile: Profile, locations: Integers, warn: Warn) -> Groupi
 
 
 def _by_line(profile: Profile, locations: Integers, warn: Warn) -> Grouping:
-    from collector.binaries.finder import find_binary
-    from collector.binaries.lines import source_lines
+    from analyzers.inlining import source_frames
 
     function_keys, function_labels = _by_function(profile, locations, warn)
-    addresses, modules = profile.locations.address[locations], profile.location_module[locations]
     lines: list[tuple[str | None, int | None]] = [(None, None)] * len(locations)
-    for index, module in enumerate(profile.modules):
-        positions = np.flatnonzero((modules == index) & (addresses != NO_ADDRESS))
-        if module.kind != ModuleKind.ELF or not len(positions) or module.path == b"[vdso]":
-            continue
-        try:
-            found = source_lines(find_binary(module, profile.binary_search), addresses[positions].tolist())
-        except PmuscopeError as error:
-            warn(str(error))
-            continue
-        for position, frames in zip(positions.tolist(), found, strict=True):
-            lines[position] = (frames[0].file, frames[0].line) if frames else (None, None)
+    for position, frames in source_frames(profile, locations, warn):
+        lines[position] = frames[0].file, frames[0].line
 
     def labels(position: int) -> Labels:
         return {**function_labels(position), "file": lines[position][0], "line": lines[position][1]}

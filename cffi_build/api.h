@@ -80,6 +80,7 @@ struct pm_tally {
 
 struct pm_losses {
     uint64_t lost, throttles;
+    uint64_t lost_in_all; /* the perf tool's closing count, which repeats `lost` but knows the right event */
     uint64_t filtered_weight;
 };
 
@@ -94,6 +95,7 @@ struct pm_batch {
     struct pm_vector losses;                     /* indexed by event */
     uint64_t lost;                               /* records of every kind */
     uint64_t malformed, unattributed, tally_records;
+    uint64_t unwound_stacks, short_stacks;
 };
 
 void pm_batch_free(struct pm_batch *batch);
@@ -137,6 +139,18 @@ void pm_timeline_forget_tasks(struct pm_timeline *timeline, uint64_t time);
 size_t pm_timeline_feed(struct pm_timeline *timeline, const uint8_t *bytes, size_t size);
 void pm_timeline_replay(struct pm_timeline *timeline, uint64_t until);
 struct pm_batch *pm_timeline_take(struct pm_timeline *timeline);
+
+/* ---- DWARF stacks. unwinding.h says why the replay waits for files. These are for one thread. ---- */
+
+enum pm_machine { PM_NO_MACHINE, PM_X86_64, PM_ARM64 };
+
+bool pm_frames_load_library(void);
+/* Needs the library. */
+void pm_timeline_unwind(struct pm_timeline *timeline, enum pm_machine machine);
+/* The file that the replay waits for, or NULL. It is valid until it is supplied. */
+const struct pm_file *pm_timeline_wanted_file(struct pm_timeline *timeline);
+/* Reads that file, and goes on with the replay. The descriptor stays the caller's; -1 says there is none. */
+void pm_timeline_supply_file(struct pm_timeline *timeline, int fd);
 
 /* ---- pump.c and scheduler.c: the thread that drains rings and changes periods. ---- */
 

@@ -9,23 +9,13 @@
 static const struct pm_file unknown_file = {.path = "[unknown]"};
 static const struct pm_file kernel_file = {.path = "[kernel.kallsyms]", .is_kernel = true};
 
-/* Mappings of one file are one entry, whichever process made them. Anonymous memory is its process's own. */
+/* Mappings of one file are one entry, whichever process made them. */
 static int32_t number_file(struct pm_builder *builder, const struct pm_file *file, int32_t pid) {
-    enum { FIXED_WORDS = 7 };
-    size_t path_size = strlen(file->path), length = FIXED_WORDS + path_size / 8 + 1;
-    builder->file_key.count = 0;
-    uint64_t *key = memset(pm_extend(&builder->file_key, length, 8), 0, length * 8);
-    key[0] = (uint64_t)(file->is_anonymous ? (uint32_t)pid : 0) << 1 | file->is_kernel;
-    key[1] = file->device;
-    key[2] = file->inode;
-    key[3] = file->generation;
-    memcpy(&key[4], file->build_id, sizeof file->build_id);
-    memcpy(&key[FIXED_WORDS], file->path, path_size);
-
-    size_t index = pm_keys_add(&builder->files, key, length);
+    const uint64_t *key = pm_file_key(&builder->file_key, file, pid);
+    size_t index = pm_keys_add(&builder->files, key, builder->file_key.count);
     if (index == builder->batch.files.count)
         PUSH(builder->batch.files, struct pm_file) =
-            (struct pm_file){.path = pm_copy_text(file->path, path_size), .mapped_at = file->mapped_at};
+            (struct pm_file){.path = pm_copy_text(file->path, UINT16_MAX), .mapped_at = file->mapped_at};
     struct pm_file *entry = &ITEMS(builder->batch.files, struct pm_file)[index], earlier = *entry;
     *entry = *file;
     entry->path = earlier.path;
@@ -76,7 +66,10 @@ static int32_t resolve_stack(struct pm_builder *builder, const struct pm_place *
                              const uint64_t *chain, size_t length) {
     struct pm_vector *frames = &builder->frames;
     frames->count = 0;
-    PUSH(*frames, uint64_t) = or_unknown(builder, locate(builder, place, sample_mode, place->decoded->ip));
+    uint64_t ip = place->decoded->ip;
+    /* Some tools and old kernels do not say what mode a sample is of. */
+    int32_t innermost = sample_mode ? locate(builder, place, sample_mode, ip) : locate_anywhere(builder, place, ip);
+    PUSH(*frames, uint64_t) = or_unknown(builder, innermost);
     int mode = sample_mode;
     bool interrupted = true, after_gap = false, seen_address = false;
     for (size_t i = 0; i < length; i++) {
@@ -86,7 +79,7 @@ static int32_t resolve_stack(struct pm_builder *builder, const struct pm_place *
             continue;
         }
         /* The sample's own address stands for the chain's first: on precise hardware it is the better one. */
-        if (seen_address || mode != sample_mode) {
+        if (seen_address || (sample_mode && mode != sample_mode)) {
             int32_t location = locate(builder, place, mode, chain[i] - !interrupted);
             /* Unmapped frames count once, and not at the outer end, where they are leftovers in a register. */
             if (location != NO_INDEX && after_gap) PUSH(*frames, uint64_t) = or_unknown(builder, NO_INDEX);

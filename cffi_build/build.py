@@ -18,7 +18,7 @@ builder.set_source(
     sources=SOURCES,
     depends=[os.path.relpath(path) for path in sorted(HERE.glob("*.h"))],
     include_dirs=[str(HERE)],
-    libraries=["m", "pthread"],
+    libraries=["dl", "m", "pthread"],
     extra_compile_args=["-O2", "-fvisibility=hidden", "-D_GNU_SOURCE=1"],
 )
 

@@ -41,6 +41,20 @@ struct pm_mapped *pm_space_find(const struct pm_space *space, uint64_t address) 
     return index < space->mappings.count && mappings[index].start <= address ? mappings[index].mapped : NULL;
 }
 
+const uint64_t *pm_file_key(struct pm_vector *key, const struct pm_file *file, int32_t pid) {
+    enum { FIXED_WORDS = 7 };
+    size_t path_size = strlen(file->path), length = FIXED_WORDS + path_size / 8 + 1;
+    key->count = 0;
+    uint64_t *words = memset(pm_extend(key, length, 8), 0, length * 8);
+    words[0] = (uint64_t)(file->is_anonymous ? (uint32_t)pid : 0) << 1 | file->is_kernel;
+    words[1] = file->device;
+    words[2] = file->inode;
+    words[3] = file->generation;
+    memcpy(&words[4], file->build_id, sizeof file->build_id);
+    memcpy(&words[FIXED_WORDS], file->path, path_size);
+    return words;
+}
+
 static struct pm_space *space_to_change(struct pm_processes *all, struct pm_space **holder) {
     struct pm_space *shared = *holder;
     if (shared->references > 1) {

@@ -10,6 +10,7 @@ struct pm_mapped {
     /* Where a batch has it, to spare hashing the path for each frame. */
     uint64_t batch_serial;
     int32_t batch_index, batch_pid;
+    int32_t unwinder_file; /* the unwinder's number for it plus one, or 0 */
 };
 
 struct pm_mapping {
@@ -64,3 +65,5 @@ void pm_on_mapping(struct pm_processes *all, const struct pm_file *file);
 void pm_forget_threads(struct pm_processes *all, uint64_t before, bool only_exited);
 
 struct pm_mapped *pm_space_find(const struct pm_space *space, uint64_t address);
+/* Fills `key` with words that are equal for mappings of one file. Anonymous memory is its process's own. */
+const uint64_t *pm_file_key(struct pm_vector *key, const struct pm_file *file, int32_t pid);

@@ -40,18 +40,43 @@ static void sort(struct pm_queue *queue) {
     }
 }
 
-void pm_queue_pop(struct pm_queue *queue, uint64_t until,
-                  void (*deliver)(void *context, const uint8_t *record, const struct pm_queued *entry), void *context) {
-    sort(queue);
+static bool deliver_due(struct pm_queue *queue, pm_deliver *deliver, void *context) {
+    for (; queue->next_due < queue->due_count; queue->next_due++) {
+        const struct pm_queued *entry = &ITEMS(queue->spare_entries, struct pm_queued)[queue->next_due];
+        if (!deliver(context, ITEMS(queue->spare_bytes, uint8_t) + entry->offset, entry)) return false;
+    }
+    return true;
+}
+
+/* The entries are in order. */
+static void make_due(struct pm_queue *queue, uint64_t until) {
     if (!queue->entries.count || ITEMS(queue->entries, struct pm_queued)->time > until) return;
     swap(&queue->entries, &queue->spare_entries);
     swap(&queue->bytes, &queue->spare_bytes);
-    queue->entries.count = queue->bytes.count = 0;
+    queue->entries.count = queue->bytes.count = queue->next_due = queue->due_count = 0;
     FOR_EACH(struct pm_queued, entry, queue->spare_entries) {
         const uint8_t *record = ITEMS(queue->spare_bytes, uint8_t) + entry->offset;
-        if (entry->time <= until) deliver(context, record, entry);
+        if (entry->time <= until) queue->due_count++;
         else pm_queue_push(queue, record, pm_record_at(record).header.size, entry->time, entry->stream);
     }
+}
+
+void pm_queue_pop(struct pm_queue *queue, uint64_t until, pm_deliver *deliver, void *context) {
+    if (until > queue->owed_until) queue->owed_until = until;
+    if (!deliver_due(queue, deliver, context)) return;
+    sort(queue);
+    make_due(queue, queue->owed_until);
+    queue->owed_until = 0;
+    deliver_due(queue, deliver, context);
+}
+
+void pm_queue_pop_half(struct pm_queue *queue, pm_deliver *deliver, void *context) {
+    if (!deliver_due(queue, deliver, context) || !queue->entries.count) return;
+    sort(queue);
+    const struct pm_queued *entry = queue->entries.items;
+    for (size_t size = 0; size < queue->bytes.count / 2; entry++)
+        size += pm_record_at(ITEMS(queue->bytes, uint8_t) + entry->offset).header.size;
+    pm_queue_pop(queue, entry[-1].time, deliver, context);
 }
 
 void pm_queue_clear(struct pm_queue *queue) {

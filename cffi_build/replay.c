@@ -3,6 +3,8 @@
 #include "timeline.h"
 
 #define LAST_SWITCH_NS 10000000
+/* PERF_RECORD_MISC_LOST_SAMPLES_BPF: the user asked for these to be dropped. */
+#define LOST_TO_FILTER (1 << 15)
 
 struct counter {
     uint64_t value, enabled, running, losses_seen;
@@ -56,15 +58,31 @@ static void replay_readings(struct pm_timeline *timeline, const struct pm_place 
     }
 }
 
+/* False if the sample has to wait for a file. */
+static bool unwind(struct pm_timeline *timeline, const struct pm_stream *stream, const struct pm_thread *thread,
+                   struct pm_decoded *sample) {
+    bool may_wait = timeline->queue.bytes.count < 4 * PM_FULL_QUEUE_BYTES;
+    enum pm_unwound result = pm_unwind(&timeline->unwinder, stream, thread->process->space, may_wait, sample);
+    if (result == PM_NEEDS_FILE) return false;
+    timeline->builder.batch.unwound_stacks += sample->user_stack_size > 0;
+    timeline->builder.batch.short_stacks += sample->user_stack_size > 0 && result == PM_STACK_RAN_OUT;
+    return true;
+}
+
+/* False if the sample has to wait. */
 static bool replay_sample(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record) {
     struct pm_decoded sample;
-    if (!pm_decode_sample(stream, record, &sample)) return false;
+    if (!pm_decode_sample(stream, record, &sample)) {
+        timeline->builder.batch.malformed++;
+        return true;
+    }
     struct pm_processes *all = &timeline->processes;
     struct pm_thread *thread = pm_thread_for(all, sample.pid, sample.tid, sample.time);
     bool has_readings = stream->sample_type & PERF_SAMPLE_READ;
     /* Samples span what the total does: an inherited counter stops at the exit, a tally at the last switch. */
     if (thread && all->followed_only && (thread->process->following != PM_FOLLOWED || (thread->exited && !has_readings)))
         thread = NULL;
+    if (thread && (sample.user_stack || sample.branch_count) && !unwind(timeline, stream, thread, &sample)) return false;
     struct pm_place place = {stream, &sample, thread, all->kernel};
     timeline->builder.batch.tally_records += stream->role == PM_TALLY;
     if (has_readings) replay_readings(timeline, &place, pm_record_id(stream, record));
@@ -102,9 +120,15 @@ static bool replay_fork_or_exit(struct pm_processes *all, struct pm_record recor
     return true;
 }
 
-static bool replay_loss(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record) {
+static bool replay_loss(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record,
+                        uint64_t time) {
     if (record.header.type == PERF_RECORD_LOST) pm_next64(&record.body); /* the ID again */
     uint64_t count = pm_next64(&record.body);
+    if (record.header.misc & LOST_TO_FILTER) return true;
+    if (record.header.type == PERF_RECORD_LOST_SAMPLES && !time && stream->read_format & PERF_FORMAT_LOST) {
+        if (stream->event >= 0) pm_builder_losses(&timeline->builder, stream->event)->lost_in_all += count;
+        return !record.body.overrun;
+    }
     timeline->losses_seen++;
     timeline->builder.batch.lost += count;
     if (stream->event >= 0) pm_builder_losses(&timeline->builder, stream->event)->lost += count;
@@ -118,16 +142,16 @@ static bool replay_cgroup(struct pm_batch *batch, struct pm_record record) {
     return path;
 }
 
-static bool replay(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record, uint64_t time) {
+/* False if the record is malformed. */
+static bool replay_news(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record, uint64_t time) {
     switch (record.header.type) {
-    case PERF_RECORD_SAMPLE: return replay_sample(timeline, stream, record);
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2: return replay_mapping(timeline, stream, record, time);
     case PERF_RECORD_COMM: return replay_name(&timeline->processes, record, time);
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT: return replay_fork_or_exit(&timeline->processes, record, time);
     case PERF_RECORD_LOST:
-    case PERF_RECORD_LOST_SAMPLES: return replay_loss(timeline, stream, record);
+    case PERF_RECORD_LOST_SAMPLES: return replay_loss(timeline, stream, record, time);
     case PERF_RECORD_CGROUP: return replay_cgroup(&timeline->builder.batch, record);
     case PERF_RECORD_THROTTLE:
         if (stream->event >= 0) pm_builder_losses(&timeline->builder, stream->event)->throttles++;
@@ -136,8 +160,11 @@ static bool replay(struct pm_timeline *timeline, const struct pm_stream *stream,
     }
 }
 
-void pm_replay_record(void *context, const uint8_t *bytes, const struct pm_queued *entry) {
+bool pm_replay_record(void *context, const uint8_t *bytes, const struct pm_queued *entry) {
     struct pm_timeline *timeline = context;
-    if (!replay(timeline, pm_stream_at(timeline, entry->stream), pm_record_at(bytes), entry->time))
-        timeline->builder.batch.malformed++;
+    const struct pm_stream *stream = pm_stream_at(timeline, entry->stream);
+    struct pm_record record = pm_record_at(bytes);
+    if (record.header.type == PERF_RECORD_SAMPLE) return replay_sample(timeline, stream, record);
+    timeline->builder.batch.malformed += !replay_news(timeline, stream, record, entry->time);
+    return true;
 }

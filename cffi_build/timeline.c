@@ -24,6 +24,7 @@ struct pm_timeline *pm_timeline_new(bool followed_only, uint64_t seed) {
 void pm_timeline_free(struct pm_timeline *timeline) {
     pm_batch_free(pm_builder_finish(&timeline->builder));
     pm_processes_clear(&timeline->processes);
+    pm_unwinder_clear(&timeline->unwinder);
     pm_queue_clear(&timeline->queue);
     pm_map_clear(&timeline->sources);
     pm_map_clear(&timeline->counters);
@@ -104,6 +105,7 @@ size_t pm_timeline_feed(struct pm_timeline *timeline, const uint8_t *bytes, size
         else if (header.type >= FIRST_TOOL_RECORD) break;
         else enqueue(timeline, bytes + used, pm_record_at(bytes + used));
     }
+    if (timeline->queue.bytes.count > PM_FULL_QUEUE_BYTES) pm_queue_pop_half(&timeline->queue, pm_replay_record, timeline);
     return used;
 }
 
@@ -115,4 +117,21 @@ void pm_timeline_replay(struct pm_timeline *timeline, uint64_t until) {
 struct pm_batch *pm_timeline_take(struct pm_timeline *timeline) {
     LOCKED(timeline);
     return pm_builder_finish(&timeline->builder);
+}
+
+void pm_timeline_unwind(struct pm_timeline *timeline, enum pm_machine machine) {
+    LOCKED(timeline);
+    timeline->unwinder.machine = machine;
+}
+
+const struct pm_file *pm_timeline_wanted_file(struct pm_timeline *timeline) {
+    LOCKED(timeline);
+    return timeline->unwinder.wanted.path ? &timeline->unwinder.wanted : NULL;
+}
+
+void pm_timeline_supply_file(struct pm_timeline *timeline, int fd) {
+    struct pm_frame_tables *tables = fd < 0 ? NULL : pm_frame_tables_read(fd);
+    LOCKED(timeline);
+    pm_unwinder_supply(&timeline->unwinder, tables);
+    pm_queue_pop(&timeline->queue, 0, pm_replay_record, timeline);
 }

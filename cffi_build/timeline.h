@@ -5,6 +5,10 @@
 
 #include "batch.h"
 #include "queue.h"
+#include "unwinding.h"
+
+/* Past this the older records are replayed, in order or not; past four times it, without waiting for files. */
+#define PM_FULL_QUEUE_BYTES (96 << 20)
 
 /* One descriptor of a recording. */
 struct pm_source {
@@ -21,6 +25,7 @@ struct pm_timeline {
     struct pm_queue queue;
     struct pm_processes processes;
     struct pm_builder builder;
+    struct pm_unwinder unwinder;
     uint64_t random, last_time, latest_time, latest_of_last_round, losses_seen;
 };
 
@@ -34,4 +39,4 @@ static inline const struct pm_stream *pm_stream_at(const struct pm_timeline *tim
 }
 
 uint64_t pm_timeline_arrivals(struct pm_timeline *timeline, uint64_t id);
-void pm_replay_record(void *timeline, const uint8_t *bytes, const struct pm_queued *entry);
+pm_deliver pm_replay_record;

@@ -6,13 +6,15 @@ from typing import Any
 from collector._native import ffi, lib
 from collector.binaries.mapped import MappedFile
 from collector.binaries.symbolizer import Symbolizer
+from collector.binaries.unwinding import convention_for
+from collector.errors import PmuscopeError
 from collector.perfdata.attributes import Attribute, Flag
 from collector.perfdata.cursor import Cursor
 from collector.perfdata.description import Description
 from collector.perfdata.records import PayloadSink, ToolRecord
 from collector.perfdata.summary import describe_recording, summarize
 from collector.profile.model import Profile
-from collector.recording.batches import to_profile
+from collector.recording.batches import supply_binaries, to_profile
 from collector.recording.timeline import Timeline, entries
 
 _PMUS_WITH_RAW_DETAIL = ("ibs_op", "ibs_fetch")
@@ -36,12 +38,15 @@ class Session:
         """Unix nanoseconds, where known. A binary that has changed since is not the one that ran."""
         self._symbolizer = symbolizer
         self._declared = 0
+        self._warnings: list[str] = []
         self._aux_trace = "hardware"
         self._skipped_aux_bytes = 0
 
     def on_kernel_records(self, records: memoryview) -> int:
         self._declare_streams()
-        return self.timeline.feed(records)
+        used = self.timeline.feed(records)
+        self._supply_binaries()
+        return used
 
     def on_tool_record(self, kind: int, misc: int, body: Cursor) -> PayloadSink | None:
         description = self.description
@@ -75,7 +80,20 @@ class Session:
             stream = self.timeline.add_stream(**self._stream_fields(index))
             for event_id in attributes[index].ids:
                 self.timeline.add_id(stream, event_id)
+            if attributes[index].has_user_stacks:
+                self._start_unwinding(attributes[index].sample_regs_user)
         self._declared = len(attributes)
+
+    def _start_unwinding(self, registers: int) -> None:
+        # A killed perf never names its machine, but of these two only arm64 has a 33rd register.
+        likely = "aarch64" if registers >> 32 & 1 else "x86_64"
+        try:
+            self.timeline.unwind(convention_for(self.description.machine().architecture or likely).machine)
+        except PmuscopeError as error:
+            self._warnings = [f"the stacks lack their user-space callers: {error}"]
+
+    def _supply_binaries(self) -> None:
+        supply_binaries(self.timeline, self._symbolizer, self.description.time_shift, self._complete_file)
 
     def _stream_fields(self, index: int) -> dict[str, Any]:
         attribute = self.description.attributes[index]
@@ -100,6 +118,7 @@ class Session:
 
     def finish(self) -> Profile:
         self.timeline.replay()
+        self._supply_binaries()
         batch = self.timeline.take()
         cgroups = {cgroup.id: ffi.string(cgroup.path) for cgroup in entries(batch.cgroups, "pm_cgroup")}
         profile = to_profile(
@@ -110,6 +129,7 @@ class Session:
             cgroup_path=lambda cgroup_id, pid: cgroups.get(cgroup_id, b""),
             complete_file=self._complete_file,
         )
+        profile.info.warnings += self._warnings
         if self._skipped_aux_bytes:
             profile.info.warn(
                 f"skipped {self._skipped_aux_bytes:,} bytes of {self._aux_trace} trace, which pmuscope "

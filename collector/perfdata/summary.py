@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from collector._native import lib
+from collector.binaries.unwinding import short_stack_warnings
 from collector.perfdata.attributes import Attribute, Flag
 from collector.perfdata.description import Description, Feature
 from collector.profile.caveats import caveats
@@ -60,11 +61,16 @@ def summarize(profile: Profile, description: Description, batch: Any) -> Profile
     totals = sum_by(samples.event, samples.weight, len(info.events)).tolist()
     for event, count, total in zip(info.events, counts, totals, strict=True):
         event.samples, event.total = count, total
-    for event, losses in zip(info.events, entries(batch.losses, "pm_losses"), strict=False):
-        event.lost, event.throttles = losses.lost, losses.throttles
+    all_losses = entries(batch.losses, "pm_losses")
+    are_summed = any(losses.lost_in_all for losses in all_losses)
+    for event, losses in zip(info.events, all_losses, strict=False):
+        event.lost, event.throttles = losses.lost_in_all if are_summed else losses.lost, losses.throttles
     if len(samples):
         info.start, info.end = int(samples.time.min()), int(samples.time.max())
     info.warnings += [line for event in info.events for line in caveats(event)]
+    info.warnings += short_stack_warnings(batch.short_stacks, batch.unwound_stacks)
+    if any(attribute.has(Flag.DEFER_CALLCHAIN) for attribute in description.attributes):
+        info.warn("skipped the deferred user-space call chains; record without `defer`")
     if batch.malformed:
         info.warn(f"skipped {batch.malformed:,} malformed records; copy or record the file again")
     if batch.unattributed:

@@ -1,13 +1,14 @@
 """From a native batch to a `Profile` with names. Live recordings and perf.data both come through here."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from collector._native import ffi
+from collector._native import ffi, lib
 from collector.binaries.mapped import MappedFile
 from collector.binaries.symbolizer import Symbolizer
 from collector.profile.info import RecordingInfo
@@ -23,7 +24,7 @@ from collector.profile.model import (
     Task,
     as_text,
 )
-from collector.recording.timeline import entries
+from collector.recording.timeline import Timeline, entries
 
 _TABLES = {
     "branches": ("branches", "pm_branch"),
@@ -78,6 +79,20 @@ def mapped_file(file: Any, time_shift: int | None) -> MappedFile:
         build_id=bytes(file.build_id)[: file.build_id_size].hex(),
         mapped_at=file.mapped_at + time_shift if file.mapped_at and time_shift is not None else 0,
     )
+
+
+def supply_binaries(
+    timeline: Timeline,
+    symbolizer: Symbolizer,
+    time_shift: int | None,
+    complete_file: Callable[[MappedFile], MappedFile] = lambda file: file,
+) -> None:
+    """Gives the unwinder each binary that it waits for."""
+    while wanted := lib.pm_timeline_wanted_file(timeline.native):
+        descriptor = symbolizer.open_file(complete_file(mapped_file(wanted, time_shift)))
+        lib.pm_timeline_supply_file(timeline.native, -1 if descriptor is None else descriptor)
+        if descriptor is not None:
+            os.close(descriptor)
 
 
 def _name_locations(

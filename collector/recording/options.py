@@ -1,9 +1,11 @@
 """How to sample, and what that asks of each record."""
 
+import os
 from dataclasses import dataclass
 from typing import Literal
 
 from collector._native import lib
+from collector.binaries.unwinding import DEFAULT_STACK_BYTES, convention_for
 from collector.kernel.descriptor import Attr
 from collector.recording.periods import DEFAULT_FREQUENCY
 
@@ -25,11 +27,17 @@ class SamplingOptions:
     data_addresses: bool = False
     count_by_cgroup: bool = False
     """For whole CPUs: also tally each event by the cgroup that was running."""
+    stack_bytes: int = DEFAULT_STACK_BYTES
+    """How much of the stack each sample copies for DWARF unwinding; a multiple of 8."""
 
     def record_fields(self) -> Attr:
         attr = {"sample_type": BASE_SAMPLE_TYPE | lib.PERF_SAMPLE_IP}
         if self.call_graph != "none":
             attr["sample_type"] |= lib.PERF_SAMPLE_CALLCHAIN
+        if self.call_graph == "dwarf":
+            attr["sample_type"] |= lib.PERF_SAMPLE_REGS_USER | lib.PERF_SAMPLE_STACK_USER
+            attr["sample_regs_user"] = convention_for(os.uname().machine).registers
+            attr.update(sample_stack_user=self.stack_bytes, exclude_callchain_user=True)
         if self.branch_stacks:
             attr["sample_type"] |= lib.PERF_SAMPLE_BRANCH_STACK
             attr["branch_sample_type"] = lib.PERF_SAMPLE_BRANCH_ANY
@@ -44,7 +52,8 @@ class SamplingOptions:
     @property
     def record_bytes(self) -> int:
         """A generous mean, for sizing rings."""
-        return 80 + 240 * (self.call_graph != "none") + 780 * self.branch_stacks
+        stack = (self.stack_bytes + 280) * (self.call_graph == "dwarf")
+        return stack + 80 + 240 * (self.call_graph != "none") + 780 * self.branch_stacks
 
     @property
     def oversampling(self) -> int:

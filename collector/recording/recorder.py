@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from collector._native import ffi
+from collector.binaries.unwinding import short_stack_warnings
 from collector.events.model import Event, EventKind
 from collector.kernel.cgroups import CgroupPaths
 from collector.kernel.cpus import present_cpus
@@ -88,7 +89,7 @@ class Recorder:
         self._symbolizer: Symbolizer | None = None
         self._time_shift = 0
         self._has_losses = self._needs_snapshot = self._is_stopped = False
-        self._snapshot_at = 0
+        self._snapshot_at = self._short_stacks = self._unwound_stacks = 0
         with contextlib.ExitStack() as stack:
             self.sampler = stack.enter_context(contextlib.closing(Sampler(target, layout, options, seed)))
             self._counters = stack.enter_context(
@@ -142,13 +143,14 @@ class Recorder:
     def take(self) -> "Profile":
         """The samples since the last call. Call it every second or so, while their processes can be asked."""
         from collector.profile.rows import sum_by
-        from collector.recording.batches import to_profile
+        from collector.recording.batches import supply_binaries, to_profile
 
-        batch = self.sampler.timeline.take()
-        self._account(batch)
         # The wall clock may be set meanwhile; anything less is the jitter of reading two clocks.
         if abs((shift := time.time_ns() - time.monotonic_ns()) - self._time_shift) > 50_000_000:
             self._time_shift = shift
+        supply_binaries(self.sampler.timeline, self.symbolizer, self._time_shift)
+        batch = self.sampler.timeline.take()
+        self._account(batch)
         part = to_profile(
             batch, self.info, self.symbolizer, time_shift=self._time_shift, cgroup_path=self.cgroups.path
         )
@@ -176,6 +178,7 @@ class Recorder:
         self._warnings = (self._warnings + self.symbolizer.warnings)[:_MOST_WARNINGS]
         self.symbolizer.warnings.clear()
         own = [line for s in self._sampled for line in caveats(s.info) or self._short_task_warning(s)]
+        own += short_stack_warnings(self._short_stacks, self._unwound_stacks)
         self.info.warnings = own + self._warnings
 
     def counts_by_cpu(self, index: int) -> dict[int, Count]:
@@ -190,6 +193,8 @@ class Recorder:
         return self._counters.idle_time
 
     def _account(self, batch: Any) -> None:
+        self._short_stacks += batch.short_stacks
+        self._unwound_stacks += batch.unwound_stacks
         self.cgroups.allow_scan()
         for cgroup in entries(batch.cgroups, "pm_cgroup"):
             self.cgroups.learn(cgroup.id, ffi.string(cgroup.path))

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import os
 from collections import defaultdict
 
 from collector._native import ffi, lib
+from collector.binaries.unwinding import convention_for
 from collector.events.model import Event, EventKind
 from collector.kernel.cpus import online_cpus, present_cpus
 from collector.kernel.descriptor import TIMES, Attr, Descriptor, Site, dummy_attr, event_attr, opens
@@ -42,6 +44,8 @@ class Sampler:
     def __init__(self, target: Target, layout: Layout, options: SamplingOptions, seed: int) -> None:
         check_served((event for unit in layout.units for event in unit.events), target)
         self.timeline = Timeline(followed_only=target.follows_tasks and layout.cpu_wide, seed=seed)
+        if options.call_graph == "dwarf":
+            self.timeline.unwind(convention_for(os.uname().machine).machine)
         self.totals = Totals()
         """Of the events that count themselves."""
         self._target, self._layout, self._options = target, layout, options

@@ -38,6 +38,10 @@ class Timeline:
     def replay(self, until: int = END_OF_TIME) -> None:
         lib.pm_timeline_replay(self.native, until)
 
+    def unwind(self, machine: int) -> None:
+        """From now on the replay may stop at a sample, until `batches.supply_binaries` is called."""
+        lib.pm_timeline_unwind(self.native, machine)
+
     def take(self) -> Any:
         """All that was replayed since the last call, as a `struct pm_batch`."""
         return ffi.gc(lib.pm_timeline_take(self.native), lib.pm_batch_free)

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from collector.binaries.unwinding import DEFAULT_STACK_BYTES, MAX_STACK_BYTES
 from collector.events.model import EventGroup
 from collector.profile.info import RecordingInfo
 from collector.recording.options import SamplingOptions
@@ -67,7 +69,11 @@ class _Summary:
     "-c", "--count", "period", type=click.IntRange(min=1), metavar="PERIOD", help="Mean events a sample."
 )
 @click.option("-g", "frame_pointers", is_flag=True, help="Record call chains, through frame pointers.")
-@click.option("--call-graph", type=click.Choice(["fp", "dwarf"]), help="Record call chains this way.")
+@click.option(
+    "--call-graph",
+    metavar="fp|dwarf[,SIZE]",
+    help=f"Record call chains this way. dwarf copies SIZE bytes of stack (default {DEFAULT_STACK_BYTES}).",
+)
 @click.option(
     "-b", "--branch-any", "branch_stacks", is_flag=True, help="Record the hardware's branch stacks."
 )
@@ -147,8 +153,20 @@ def _sampling_options(
 ) -> SamplingOptions:
     if frequency and period:
         raise click.UsageError("give -F or -c, not both")
-    call_graph = call_graph or ("fp" if frame_pointers else "none")
+    if call_graph is None:
+        call_graph = "fp" if frame_pointers else "none"
+    elif call_graph != "fp":
+        call_graph, rest["stack_bytes"] = "dwarf", _stack_bytes(call_graph)
     return SamplingOptions(frequency or DEFAULT_FREQUENCY, period, call_graph=call_graph, **rest)
+
+
+def _stack_bytes(call_graph: str) -> int:
+    match = re.fullmatch(r"dwarf(?:, *(\d{1,5}))?", call_graph)
+    if not match or not 0 < (size := int(match[1] or DEFAULT_STACK_BYTES)) <= MAX_STACK_BYTES:
+        raise click.BadParameter(
+            f"give fp, dwarf, or dwarf,SIZE with up to {MAX_STACK_BYTES} bytes", param_hint="--call-graph"
+        )
+    return -(-size // 8) * 8
 
 
 def _trace(

@@ -35,10 +35,17 @@ STDOUT = "-"
     help="[default: stdout]",
 )
 @click.option("--processes", is_flag=True, help="Start each folded stack with its process's name.")
+@click.option("--inline", is_flag=True, help="Show inlined functions as frames of their own.")
 @event_option
 @source_options
 def command(
-    source: str, output_format: str | None, output: str, processes: bool, event: str | None, sources: Sources
+    source: str,
+    output_format: str | None,
+    output: str,
+    processes: bool,
+    inline: bool,
+    event: str | None,
+    sources: Sources,
 ) -> None:
     """Write pprof, folded stacks, or one HTML page with a flame graph.
 
@@ -53,6 +60,10 @@ def command(
     elif output_format != "folded" and sys.stdout.isatty():
         raise click.UsageError(f"{output_format} is not for a terminal: give -o FILE")
     profile = sources.open(source)
+    if inline:
+        from analyzers.inlining import expand_inlines
+
+        profile = expand_inlines(profile, warn)
     events = profile.find_events(event)
     sampled = sampled_events(profile, events)
     if not sampled:

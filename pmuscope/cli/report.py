@@ -32,6 +32,7 @@ def _dimensions(ctx: click.Context, option: click.Parameter, text: str) -> list[
     help=f"One or more of {', '.join(DIMENSIONS)}.",
 )
 @click.option("--skid", is_flag=True, help="Move each sample to the instruction that caused it first.")
+@click.option("--inline", is_flag=True, help="Show inlined functions as frames of their own.")
 @format_option
 @event_option
 @limit_option
@@ -40,6 +41,7 @@ def command(
     path: str,
     by: list[str],
     skid: bool,
+    inline: bool,
     output_format: str,
     event: str | None,
     limit: int | None,
@@ -64,6 +66,10 @@ def command(
 
         with progress("Correcting skid") as advance:
             profile = correct_skid(profile, advance)
+    if inline:
+        from analyzers.inlining import expand_inlines
+
+        profile = expand_inlines(profile, profile.info.warn)
     sums = sum_samples(profile, by, profile.info.warn)
     warn(*profile.info.warnings[already_said:])
     rankings = [rank(sums, events, index, row_limit(limit, output_format)) for index in chosen]

@@ -1,0 +1,85 @@
+import os
+import subprocess
+
+import pytest
+
+from tests.support import pmuscope, pmuscope_json, require_program
+
+NO_FRAME_POINTERS = ("-O2", "-fomit-frame-pointer")
+
+
+def stacks_of(path):
+    (event,) = pmuscope_json("report", path, "--by", "stack", "--limit", 0)["events"]
+    return [row["stack"] for row in event["rows"] for _ in range(row["samples"])]
+
+
+def share_under_main(stacks):
+    return sum("main" in stack for stack in stacks) / len(stacks)
+
+
+def collect(path, *command, call_graph="dwarf"):
+    return pmuscope(
+        "collect", "-e", "cpu-clock", "-F", 2000, "--call-graph", call_graph, "-o", path, "--", *command
+    )
+
+
+def assert_whole(stacks):
+    assert len(stacks) > 300
+    assert share_under_main(stacks) >= 0.98
+    callers = {"compare": {"sort"}, "clock_gettime": {"read_clock", "clock"}, "handle": {"raise", "gsignal"}}
+    for function, expected in callers.items():
+        below = [stack for stack in stacks if any(function in name for name in stack)]
+        assert len(below) > 10, function
+        assert sum("main" in stack and bool(expected & set(stack)) for stack in below) >= 0.98 * len(below), (
+            function
+        )
+
+
+@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-asynchronous-unwind-tables")], ids=["eh", "debug"])
+def test_live_stacks_reach_main_through_libc_the_vdso_and_signals(build, tmp_path, flags):
+    collect(tmp_path / "p", build("unwound", *NO_FRAME_POINTERS, *flags), 500)
+    assert_whole(stacks_of(tmp_path / "p"))
+
+
+def test_perf_data_stacks_reach_main(build, tmp_path):
+    require_program("perf")
+    record = [
+        "perf",
+        "record",
+        "-qN",
+        "-e",
+        "cpu-clock",
+        "-F2000",
+        "--call-graph",
+        "dwarf",
+        "-o",
+        tmp_path / "p",
+    ]
+    subprocess.run([*record, build("unwound", *NO_FRAME_POINTERS), "500"], check=True)
+    assert_whole(stacks_of(tmp_path / "p"))
+
+
+def test_stacks_deeper_than_the_copy_are_warned_of_and_a_size_mends_them(build, tmp_path):
+    program = build("unwound", *NO_FRAME_POINTERS)
+    assert "dwarf,SIZE" in collect(tmp_path / "short", program, 200, 10_000).stderr
+    assert (
+        "dwarf,SIZE" not in collect(tmp_path / "long", program, 400, 10_000, call_graph="dwarf,16380").stderr
+    )
+    assert share_under_main(stacks_of(tmp_path / "long")) >= 0.98
+
+
+@pytest.mark.parametrize("text", ["lbr", "dwarf,0", "dwarf,70000", "dwarf,big", ""])
+def test_a_bad_call_graph_is_refused(text):
+    assert "dwarf,SIZE" in pmuscope("collect", "--call-graph", text, "--", "true", status=None).stderr
+
+
+def test_without_libdw_the_command_never_starts(tmp_path):
+    (tmp_path / "libdw.so.1").write_bytes(b"not a library")
+    result = pmuscope(
+        *("collect", "--call-graph", "dwarf", "-o", tmp_path / "p", "--", "touch", tmp_path / "ran"),
+        env={**os.environ, "LD_LIBRARY_PATH": str(tmp_path)},
+        status=125,
+    )
+    assert "install libdw1" in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert not (tmp_path / "ran").exists()
