@@ -116,8 +116,7 @@ def _print_text(comparison: Comparison, diff: EventDiff, by: Grouping, limit: in
                 f"{cost / 1e6:,.1f} ms" if diff.unit == "nanoseconds" else f"{cost:,}"
                 for cost in (row.before, row.after)
             ),
-            _change(row.change),
-            f"{_change(row.low)} to {'any' if row.high is None else _change(row.high)}",
+            *change_cells(row.change, row.low, row.high),
             ("MORE" if row.after > row.before else "LESS") if row.significant else "",
             *[os.path.basename(row.binary or ""), _name(row)][-len(names) :],
         ]
@@ -136,6 +135,10 @@ def _print_text(comparison: Comparison, diff: EventDiff, by: Grouping, limit: in
 
 def _name(row: Change) -> str:
     return row.function or row.binary or WHOLE
+
+
+def change_cells(change: float | None, low: float, high: float | None) -> list[str]:
+    return [_change(change), f"{_change(low)} to {'any' if high is None else _change(high)}"]
 
 
 def _change(change: float | None) -> str:

@@ -1,0 +1,1 @@
+"""One report over the stores of many hosts."""

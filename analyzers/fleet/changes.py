@@ -1,0 +1,129 @@
+"""What changed between days. A day is to this what a run is to `diff`, and the inference is the same.
+
+Hours and hosts are not taken as repeats: they share their day's traffic, so they would make any two days
+look different. Costs are rates, so a host that joins, or a day that is not over, is no change in itself.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from analyzers.diff.inference import Findings, Runs, infer
+from analyzers.fleet.survey import EventSums, Survey
+from analyzers.intervals import Floats
+from collector.profile import PmuscopeError
+from collector.profile.info import EventInfo
+from collector.profile.times import SECOND
+
+DAY_NOISE = 0.05
+"""How much days are taken to differ until they show otherwise."""
+MOST_ROWS = 100_000
+_HOUR = 3600 * SECOND
+
+
+@dataclass(frozen=True)
+class EventChanges:
+    info: EventInfo
+    estimated: bool
+    """Samples were missed, so the rest were scaled up to the counted total."""
+    day_noise: float
+    drift: float
+    total: dict[str, Any]
+    rows: list[dict[str, Any]]
+    """The significant ones first, then by the size of the difference."""
+
+
+def compare_days(survey: Survey, days: Sequence[str], before: int) -> list[EventChanges]:
+    """The first `before` of the survey's periods are one side. Adds its caveats to the survey's notes."""
+    for period, day in enumerate(days):
+        if not any(sums.covered[period] for sums in survey.events):
+            raise PmuscopeError(f"the stores hold nothing of {day}; choose another day")
+    shared = [sums for sums in survey.events if all(sums.covered) and sums.labels]
+    if not shared:
+        raise PmuscopeError("no event has samples and was recorded on every day; choose other days")
+    survey.notes += [
+        f"{sums.info.name} was not recorded on every day, and is left out"
+        for sums in survey.events
+        if not all(sums.covered)
+    ]
+    survey.notes += _caveats(shared, days)
+    is_after = np.arange(len(days)) >= before
+    return [_compare(sums, is_after, 1 / len(shared)) for sums in shared]
+
+
+def _compare(sums: EventSums, is_after: Any, budget: float) -> EventChanges:
+    samples, value, squares = sums.figures.astype(np.float64).T
+    info, hours = sums.info, _host_hours(sums)
+    used = np.flatnonzero(hours.all(axis=0) & value[:, :-1].any(axis=0))
+    if not len(used):
+        raise PmuscopeError(f"no host recorded {info.name} on every day; leave host out of --by")
+    scale = 1 / hours[:, used]
+    # Otherwise a day that lost half of its samples would look half as busy.
+    if estimated := bool(info.running < 1 or info.lost or info.throttles):
+        scale *= np.maximum(np.array(sums.counted, np.float64) / np.maximum(value[:, -1], 1), 1)[:, None]
+    runs = Runs(value[:, used] * scale, squares[:, used] * scale**2, samples[:, used], is_after)
+    found = infer(runs, DAY_NOISE, budget)
+    *rows, total = _rows(found, runs, [sums.labels[row] for row in used])
+    rows.sort(key=lambda row: (not row["significant"], -abs(row["after"] - row["before"])))
+    return EventChanges(info, estimated, _rounded(found.run_noise), _rounded(found.drift), total, rows)
+
+
+def _host_hours(sums: EventSums) -> Floats:
+    """For each period and row, the time that the row's hosts recorded."""
+    if "host" in sums.labels[0]:
+        lines = [[covered[labels["host"]] for labels in sums.labels] for covered in sums.covered]
+    else:
+        lines = [[covered.total()] * len(sums.labels) for covered in sums.covered]
+    return np.array(lines, np.float64) / _HOUR
+
+
+def _rows(found: Findings, runs: Runs, labels: list[dict[str, str]]) -> list[dict[str, Any]]:
+    counts = [runs.samples[side].sum(axis=0) for side in (~runs.is_after, runs.is_after)]
+    before, after = (np.append(count, count.sum()).astype(np.int64) for count in counts)
+    numbers = {"change": found.ratio - 1, "low": found.low - 1, "high": found.high - 1, "q": found.q}
+    columns = {
+        "before": list(map(_rounded, found.before.tolist())),
+        "after": list(map(_rounded, found.after.tolist())),
+        "samples_before": before.tolist(),
+        "samples_after": after.tolist(),
+        **{
+            name: [_rounded(number) if math.isfinite(number) else None for number in column.tolist()]
+            for name, column in numbers.items()
+        },
+        "significant": found.marked.tolist(),
+    }
+    lines = zip([*labels, {}], *columns.values(), strict=True)
+    return [{**names, **dict(zip(columns, line, strict=True))} for names, *line in lines]
+
+
+def _rounded(number: float) -> float:
+    """The engines add floats in different orders."""
+    return round(number, 8) + 0.0
+
+
+def _caveats(events: Sequence[EventSums], days: Sequence[str]) -> list[str]:
+    notes = []
+    if len(days) == 2:
+        notes.append(
+            "with one day a side, how much days vary is assumed, not measured; "
+            "repeat --before with more days of the same kind"
+        )
+    covered = events[0].covered
+    if moved := set().union(*covered) - set(covered[0]).intersection(*covered):
+        effect = "have no rows" if "host" in events[0].labels[0] else "may explain a change"
+        notes.append(f"hosts that did not record on every day {effect}: {len(moved):,}, such as {min(moved)}")
+    lengths = [max(hosts.values()) / _HOUR for hosts in covered]
+    if min(lengths) < 0.9 * max(lengths):
+        notes.append(
+            f"the days hold from {min(lengths):.2g} to {max(lengths):.2g} hours, so the time of day "
+            "may explain a change; compare the same hours, as FROM..TO"
+        )
+    notes += [
+        f"only the {len(sums.labels):,} heaviest of {sums.groups:,} rows of {sums.info.name} are compared"
+        for sums in events
+        if sums.groups > len(sums.labels)
+    ]
+    return notes

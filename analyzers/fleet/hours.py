@@ -1,0 +1,198 @@
+"""Reads one stored hour for either engine, as Arrow rows.
+
+The engines' own Parquet readers stop the whole query at one bad file, and cannot list a folder again when
+compaction has replaced it. Here a part counts whole or not at all, and is summed as it is read, so that
+memory stays flat and little crosses into Spark's JVM.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from analyzers.fleet.places import Place, reason
+from analyzers.fleet.question import Question
+from collector.profile import PmuscopeError
+from collector.profile.info import RecordingInfo
+from collector.profile.manifest import MANIFEST, decode_manifest
+from collector.profile.merge import empty_profile
+from collector.profile.model import as_text
+from collector.profile.store import PARTS, add_up, middle, parts_of
+
+_COMPACTED = "all.parquet"
+_LISTINGS = 3
+
+
+@dataclass
+class Receipt:
+    """All that an hour has to say besides its rows."""
+
+    host: str = ""
+    event_names: list[str] = field(default_factory=list)
+    """Whether asked for or not."""
+    has_event: bool = False
+    totals: dict[int, tuple[RecordingInfo, int]] = field(default_factory=dict)
+    """For each period: the events that were asked for, and the nanoseconds that the parts cover."""
+    problems: list[str] = field(default_factory=list)
+    failure: str = ""
+    """The server failed, so there is no point in going on."""
+
+
+def row_schema(question: Question) -> Any:
+    names = [(name, pa.string()) for name in ("event", *question.fields)]
+    sums = [("weight", pa.int64()), ("count", pa.int64()), ("squares", pa.float64())]
+    return pa.schema([("period", pa.int64()), *names, *sums])
+
+
+def read_hour(hour: Place, question: Question) -> tuple[list[Any], Receipt]:
+    """Record batches of `row_schema`."""
+    reader = _Reader(hour, question)
+    try:
+        return reader.read(), reader.receipt
+    except PmuscopeError as error:
+        return [], Receipt(failure=str(error))
+    except OSError as error:
+        return [], Receipt(problems=[f"cannot read {hour}: {reason(error)}"])
+
+
+class _Reader:
+    def __init__(self, hour: Place, question: Question) -> None:
+        self._hour, self._question = hour, question
+        self.receipt = Receipt()
+        self._period_at: dict[int, int] = {}
+        """By the time of each part that was asked for."""
+        self._events: list[str] = []
+        self._is_aggregated = True
+
+    def read(self) -> list[Any]:
+        # The manifest comes first: a running service has published every part that it names.
+        parts = self._read_manifest()
+        chosen: dict[int, list[RecordingInfo]] = {}
+        for part in parts:
+            if (period := self._question.period_of(middle(part))) is not None:
+                self._period_at[middle(part)] = period
+                chosen.setdefault(period, []).append(part)
+        if not chosen or not self._events:
+            return []
+        tables = self._read_parts()
+        if not tables and not _exists(self._hour / MANIFEST):
+            return []  # it has just expired
+        for period, own in chosen.items():
+            info = add_up(own)
+            info.events = [event for event in info.events if event.name in self._events]
+            self.receipt.totals[period] = info, sum(part.end - part.start for part in own)
+        promised = sum(event.samples for info, _ in self.receipt.totals.values() for event in info.events)
+        missing = promised - sum(pc.sum(table["count"]).as_py() or 0 for table in tables)
+        if missing > 0 and not self.receipt.problems:
+            self.receipt.problems.append(f"{self._hour} lacks the parts that held {missing:,} samples")
+        return [batch for table in tables for batch in table.to_batches()]
+
+    def _read_manifest(self) -> list[RecordingInfo]:
+        try:
+            raw = (self._hour / MANIFEST).read()
+        except FileNotFoundError:
+            if self._list_parts():  # else it was just made, or has just expired
+                self.receipt.problems.append(f"{self._hour} has no {MANIFEST}")
+            return []
+        try:
+            info = decode_manifest(raw, str(self._hour))
+            self._is_aggregated = PARTS in info.notes
+            parts = parts_of(info) if self._is_aggregated else [info]
+        except PmuscopeError as error:
+            self.receipt.problems.append(str(error))
+            return []
+        except (KeyError, TypeError, ValueError, OverflowError):
+            self.receipt.problems.append(f"{self._hour / MANIFEST} is damaged")
+            return []
+        hosts = [name.removeprefix("host=") for name in self._hour.names if name.startswith("host=")]
+        host = unquote(hosts[-1], errors="surrogateescape") if hosts else info.machine.host
+        self.receipt.host = as_text(host.encode(errors="surrogateescape"))
+        self.receipt.event_names = [event.name for event in info.events]
+        self._events = _events_named(info, self._question.event)
+        self.receipt.has_event = bool(self._events)
+        return parts
+
+    def _list_parts(self) -> list[Place]:
+        folder = self._hour / "samples"
+        try:
+            names = sorted(name for name in folder.entries() if name.endswith(".parquet") and name[0] != ".")
+        except FileNotFoundError:
+            return []
+        # A copy that never deletes keeps the minutes beside the file that they were joined into.
+        return [folder / name for name in ([_COMPACTED] if _COMPACTED in names else names)]
+
+    def _read_parts(self) -> list[Any]:
+        for _ in range(_LISTINGS):
+            self.receipt.problems.clear()
+            try:
+                return [table for part in self._list_parts() for table in self._read_part(part)]
+            except FileNotFoundError:
+                continue  # compaction replaced the folder, so all that was read is in another file now
+        return []
+
+    def _read_part(self, part: Place) -> list[Any]:
+        try:
+            raw = part.read()
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            self.receipt.problems.append(f"cannot read {part}: {reason(error)}")
+            return []
+        try:
+            return list(self._sum_row_groups(raw))
+        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
+            self.receipt.problems.append(f"{part} is damaged")
+            return []
+
+    def _sum_row_groups(self, raw: bytes) -> Iterator[Any]:
+        labels = ["event", *(name for name in self._question.fields if name != "host")]
+        file = pq.ParquetFile(pa.BufferReader(raw), page_checksum_verification=True, pre_buffer=False)
+        for group in range(file.num_row_groups):
+            rows = file.read_row_group(group, [*labels, "time", "weight", "count"], use_threads=False)
+            if any(column.null_count for column in rows.columns):
+                raise ValueError("a value is missing")
+            yield self._sum(rows.unify_dictionaries(), labels)
+
+    def _sum(self, rows: Any, labels: list[str]) -> Any:
+        weight, count = (rows[name].cast(pa.float64(), safe=False) for name in ("weight", "count"))
+        columns = {name: rows[name] for name in (*labels, "weight", "count")}
+        columns |= {
+            "period": self._periods(rows["time"]),
+            "squares": pc.divide_checked(pc.multiply(weight, weight), count),
+        }
+        figures = ("weight", "count", "squares")
+        grouped = pa.table(columns).group_by(["period", *labels], use_threads=False)
+        sums = grouped.aggregate([(name, "sum") for name in figures])
+        sums = sums.rename_columns([name.removesuffix("_sum") for name in sums.column_names])
+        schema = row_schema(self._question)
+        sums = sums.append_column("host", pa.repeat(self.receipt.host, len(sums)))
+        sums = sums.select(schema.names).cast(schema)
+        sums.validate(full=True)
+        is_asked_for = pc.is_in(sums["event"], pa.array(self._events, pa.string()))
+        return sums.filter(pc.and_(is_asked_for, pc.is_valid(sums["period"])))
+
+    def _periods(self, times: Any) -> Any:
+        """Null for a row that was not asked for, or that the manifest does not know yet."""
+        periods = pa.array(list(self._period_at.values()), pa.int64())
+        if not self._is_aggregated:
+            return pa.repeat(periods[0], len(times))
+        return periods.take(pc.index_in(times, pa.array(list(self._period_at), pa.int64())))
+
+
+def _events_named(info: RecordingInfo, name: str | None) -> list[str]:
+    try:
+        return [info.events[index].name for index in empty_profile(info).find_events(name)]
+    except PmuscopeError:
+        return []  # other hosts may have it
+
+
+def _exists(file: Place) -> bool:
+    try:
+        file.read()
+    except FileNotFoundError:
+        return False
+    return True

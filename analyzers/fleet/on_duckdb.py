@@ -1,0 +1,67 @@
+"""The embedded engine."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+
+from analyzers.fleet.engine import Result, import_extra
+from analyzers.fleet.hours import Receipt, read_hour, row_schema
+from analyzers.fleet.places import Place
+from analyzers.fleet.query import query_text
+from analyzers.fleet.question import Question
+from collector.profile import PmuscopeError
+
+_MOST_READERS = 16
+_SETTINGS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "preserve_insertion_order": False,
+}
+# Past this, DuckDB spills to disk.
+_MEGABYTES_A_THREAD, _LEAST_MEGABYTES = 250, 1000
+
+
+class DuckDB:
+    def __init__(self, advance: Callable[[int, int], None] = lambda done, total: None) -> None:
+        self._duckdb, self._advance = import_extra("duckdb", "fleet"), advance
+        self._threads = min(len(os.sched_getaffinity(0)), _MOST_READERS)
+
+    def __call__(self, hours: Sequence[Place], question: Question) -> Result:
+        receipts: list[Receipt] = []
+        batches = self._batches(hours, question, receipts)
+        memory = max(self._threads * _MEGABYTES_A_THREAD, _LEAST_MEGABYTES)
+        with tempfile.TemporaryDirectory(prefix="pmuscope-fleet-") as spill:
+            own = {"temp_directory": spill, "threads": self._threads, "memory_limit": f"{memory}MB"}
+            with self._duckdb.connect(config=_SETTINGS | own) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                connection.register("hours", pa.RecordBatchReader.from_batches(row_schema(question), batches))
+                try:
+                    return Result(connection.execute(query_text(question, '"')).fetchall(), receipts)
+                except (self._duckdb.OutOfMemoryException, self._duckdb.IOException) as error:
+                    raise PmuscopeError(
+                        f"DuckDB ran out of room ({str(error).splitlines()[0]}); "
+                        "set TMPDIR to a larger disk, narrow the question, or use --engine spark"
+                    ) from error
+
+    def _batches(self, hours: Sequence[Place], question: Question, receipts: list[Receipt]) -> Iterator[Any]:
+        for batches, receipt in self._read_ahead(hours, question):
+            receipts.append(receipt)
+            if receipt.failure:
+                return
+            self._advance(len(receipts), len(hours))
+            yield from batches
+
+    def _read_ahead(self, hours: Sequence[Place], question: Question) -> Iterator[tuple[list[Any], Receipt]]:
+        readers = _MOST_READERS if any(hour.s3 for hour in hours) else self._threads
+        pending: deque[Future[tuple[list[Any], Receipt]]] = deque()
+        with ThreadPoolExecutor(readers) as pool:
+            for hour in hours:
+                pending.append(pool.submit(read_hour, hour, question))
+                if len(pending) > readers:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)

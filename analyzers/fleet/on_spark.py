@@ -1,0 +1,127 @@
+"""The same query on Spark. Its workers read the hours, so S3 needs none of Hadoop's jars."""
+
+import contextlib
+import os
+import shutil
+import socket
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from analyzers.fleet.engine import Result, import_extra
+from analyzers.fleet.hours import Receipt, read_hour, row_schema
+from analyzers.fleet.places import Place
+from analyzers.fleet.query import query_text
+from analyzers.fleet.question import Question
+from collector.profile import PmuscopeError
+
+_WAIT_FOR_WORKERS_SECONDS = 120
+_HOURS_A_TASK = 200
+_LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+_QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
+
+
+class _ByHour:
+    """An accumulator that a task which runs twice adds to only once."""
+
+    def zero(self, _: object) -> dict[int, Receipt]:
+        return {}
+
+    def addInPlace(self, held: dict[int, Receipt], more: dict[int, Receipt]) -> dict[int, Receipt]:
+        held.update(more)
+        return held
+
+
+class Spark:
+    def __init__(self, master: str | None) -> None:
+        self._sql = import_extra("pyspark.sql", "spark")
+        self._master = master or "local[*]"
+        if not os.environ.get("JAVA_HOME") and not shutil.which("java"):
+            raise PmuscopeError("Spark needs Java 17 or later; install it, or set JAVA_HOME")
+
+    def __call__(self, hours: Sequence[Place], question: Question) -> Result:
+        from py4j.protocol import Py4JError
+        from pyspark.errors import PySparkException
+
+        _check_master(self._master)
+        try:
+            with self._session() as spark:
+                _wait_for_workers(spark)
+                return _run(spark, hours, question)
+        except (Py4JError, PySparkException) as error:
+            raise PmuscopeError(
+                f"Spark failed on {self._master}: {_cause(error)}; check --master, and that each worker's "
+                "PYSPARK_PYTHON has this version of pmuscope"
+            ) from error
+
+    @contextlib.contextmanager
+    def _session(self) -> Iterator[Any]:
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        settings = _QUIET | (_LOOPBACK if self._master.startswith("local") else {})
+        builder = self._sql.SparkSession.builder.appName("pmuscope fleet").master(self._master)
+        with builder.config(map=settings).getOrCreate() as spark:
+            yield spark
+
+
+def _run(spark: Any, hours: Sequence[Place], question: Question) -> Result:
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    context = spark.sparkContext
+    shared, receipts = context.broadcast(list(hours)), context.accumulator({}, _ByHour())
+
+    def read(numbers: Iterator[Any]) -> Iterator[Any]:
+        for number in (number for batch in numbers for number in batch["id"].to_pylist()):
+            batches, receipt = read_hour(shared.value[number], question)
+            receipts.add({number: receipt})
+            if receipt.failure:
+                return
+            yield from batches
+
+    tasks = min(len(hours), max(context.defaultParallelism, len(hours) // _HOURS_A_TASK))
+    rows = spark.range(len(hours), numPartitions=tasks).mapInArrow(
+        read, from_arrow_schema(row_schema(question))
+    )
+    rows.createOrReplaceTempView("hours")
+    answer = spark.sql(query_text(question, "`")).collect()
+    return Result(answer, [receipt for _, receipt in sorted(receipts.value.items())])
+
+
+def _check_master(master: str) -> None:
+    """Spark would take a minute to give up."""
+    if not master.startswith("spark://"):
+        return
+    for address in master.removeprefix("spark://").split(","):
+        with contextlib.suppress(OSError, ValueError):
+            url = urlsplit(f"//{address}")
+            if url.hostname and url.port:
+                socket.create_connection((url.hostname, url.port), timeout=5).close()
+                return
+    raise PmuscopeError(f"no Spark master answers at {master}; start it, or correct spark://HOST:PORT")
+
+
+def _wait_for_workers(spark: Any) -> None:
+    """Spark would wait for ever."""
+    gave_up = threading.Event()
+
+    def give_up() -> None:
+        gave_up.set()
+        spark.sparkContext.cancelAllJobs()
+
+    timer = threading.Timer(_WAIT_FOR_WORKERS_SECONDS, give_up)
+    timer.start()
+    try:
+        spark.range(1, numPartitions=1).collect()
+    finally:
+        timer.cancel()
+        if gave_up.is_set():
+            raise PmuscopeError(f"no Spark worker was free within {_WAIT_FOR_WORKERS_SECONDS} s; start one")
+
+
+def _cause(error: Exception) -> str:
+    """The line that matters in a Python traceback or a Java one."""
+    lines = [line.strip(": ") for line in str(error).splitlines()]
+    return next((line for line in lines if "Error: " in line or "Exception: " in line), "".join(lines[:1]))[
+        :300
+    ]

@@ -1,0 +1,106 @@
+"""Files and folders, on a local disk or on S3."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow.fs
+
+from collector.profile import PmuscopeError
+
+_CONNECT_SECONDS, _STALL_SECONDS, _ATTEMPTS = 5, 20, 3
+
+
+@dataclass(frozen=True)
+class S3:
+    """Travels to Spark's workers. Where a value is missing, the AWS SDK looks in its usual places."""
+
+    endpoint: str | None
+    region: str | None
+    keys: tuple[str | None, ...] = field(repr=False)
+
+    @classmethod
+    def from_environment(cls) -> "S3":
+        def first(*names: str) -> str | None:
+            return next(filter(None, (os.environ.get(f"AWS_{name}", "").strip() for name in names)), None)
+
+        keys = first("ACCESS_KEY_ID"), first("SECRET_ACCESS_KEY"), first("SESSION_TOKEN")
+        if any(keys) and not all(keys[:2]):
+            raise PmuscopeError("set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither")
+        return cls(first("ENDPOINT_URL_S3", "ENDPOINT_URL"), first("REGION", "DEFAULT_REGION"), keys)
+
+
+@functools.cache
+def _client(s3: S3) -> Any:
+    return pyarrow.fs.S3FileSystem(
+        **dict(zip(("access_key", "secret_key", "session_token"), s3.keys, strict=True)),
+        endpoint_override=s3.endpoint and s3.endpoint.rstrip("/"),
+        region=s3.region,
+        connect_timeout=_CONNECT_SECONDS,
+        request_timeout=_STALL_SECONDS,
+        retry_strategy=pyarrow.fs.AwsStandardS3RetryStrategy(_ATTEMPTS),
+    )
+
+
+@dataclass(frozen=True)
+class Place:
+    """Reading raises OSError where this one place is at fault, and PmuscopeError where its server is."""
+
+    path: str
+    s3: S3 | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Place":
+        scheme, is_url, rest = text.partition("://")
+        if not is_url or scheme == "file":
+            return cls(os.path.realpath(rest if is_url else text))
+        if scheme.lower() not in ("s3", "s3a") or not rest.strip("/"):
+            raise PmuscopeError(f"cannot read {text}; a store is a folder, or s3://BUCKET/PREFIX")
+        return cls("/".join(filter(None, rest.split("/"))), S3.from_environment())
+
+    def __str__(self) -> str:
+        return f"s3://{self.path}" if self.s3 else self.path
+
+    def __truediv__(self, name: str) -> "Place":
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}")
+
+    @property
+    def names(self) -> list[str]:
+        return self.path.split("/")
+
+    def entries(self) -> dict[str, bool]:
+        """Whether each entry is a folder."""
+        if not self.s3:
+            with os.scandir(self.path) as entries:
+                return {entry.name: entry.is_dir() for entry in entries}
+        with self._server_faults():
+            found = _client(self.s3).get_file_info(pyarrow.fs.FileSelector(self.path))
+        return {entry.base_name: not entry.is_file for entry in found}
+
+    def read(self) -> bytes:
+        if not self.s3:
+            return Path(self.path).read_bytes()
+        with self._server_faults(), _client(self.s3).open_input_file(self.path) as file:
+            return bytes(file.read())
+
+    @contextlib.contextmanager
+    def _server_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise
+        except (OSError, ValueError) as error:
+            if "ACCESS_DENIED" in str(error):
+                raise PermissionError(0, "access denied to these AWS keys") from error
+            raise PmuscopeError(
+                f"cannot read {self}: {str(error).rpartition('AWS Error ')[2]}; "
+                "check the bucket, AWS_ENDPOINT_URL, AWS_REGION and the AWS keys"
+            ) from error
+
+
+def reason(error: OSError) -> str:
+    return "it does not exist" if isinstance(error, FileNotFoundError) else str(error.strerror)

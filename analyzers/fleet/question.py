@@ -1,0 +1,56 @@
+"""What is asked of the stores."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+
+from collector.profile import PmuscopeError
+from collector.profile.times import SECOND, parse_span, parse_time
+
+FIELDS = {"host": ("host",), "cgroup": ("cgroup",), "binary": ("binary",), "function": ("function", "binary")}
+MOST_PERIODS = 64
+
+
+@dataclass(frozen=True)
+class Question:
+    fields: tuple[str, ...]
+    """The columns that name a row."""
+    periods: tuple[range, ...]
+    """Spans in nanoseconds that do not overlap. Each is summed by itself."""
+    event: str | None
+    limit: int | None
+    """The most rows for each event."""
+
+    def period_of(self, moment: int) -> int | None:
+        return next((index for index, period in enumerate(self.periods) if moment in period), None)
+
+    def touches(self, span: range) -> bool:
+        return any(period.start < span.stop and span.start < period.stop for period in self.periods)
+
+
+def parse_fields(text: str) -> tuple[str, ...]:
+    names = [name.strip().lower() for name in text.split(",")]
+    if unknown := [name for name in names if name not in FIELDS]:
+        raise PmuscopeError(f"cannot group by '{unknown[0]}'; choose from {', '.join(FIELDS)}")
+    return tuple(dict.fromkeys(field for name in names for field in FIELDS[name]))
+
+
+def parse_days(texts: Sequence[str]) -> tuple[range, ...]:
+    """Each is a local day, named by any moment in it, or `FROM..TO`."""
+    if len(texts) > MOST_PERIODS:
+        raise PmuscopeError(f"at most {MOST_PERIODS} days can be compared; join some as FROM..TO")
+    periods = tuple(map(_parse_day, texts))
+    in_order = sorted(zip(periods, texts, strict=True), key=lambda pair: pair[0].start)
+    for (earlier, one), (later, other) in itertools.pairwise(in_order):
+        if later.start < earlier.stop:
+            raise PmuscopeError(f"{one} and {other} overlap; name each day once")
+    return periods
+
+
+def _parse_day(text: str) -> range:
+    since, is_span, until = text.partition("..")
+    if is_span:
+        return range(*parse_span(since or None, until or None))
+    midnight = datetime.combine(datetime.fromtimestamp(parse_time(text) // SECOND), time())
+    return range(*(round((midnight + timedelta(days)).timestamp()) * SECOND for days in (0, 1)))

@@ -1,0 +1,99 @@
+"""Puts a question to the stores, and gathers the engine's rows and the hours' receipts by event."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzers.fleet.discovery import find_hours
+from analyzers.fleet.engine import Engine
+from analyzers.fleet.hours import Receipt
+from analyzers.fleet.places import Place
+from analyzers.fleet.query import FIGURES
+from analyzers.fleet.question import Question
+from collector.profile import PmuscopeError
+from collector.profile.caveats import caveats
+from collector.profile.info import EventInfo
+from collector.profile.store import add_up
+
+_MOST_WARNINGS = 20
+
+
+@dataclass
+class EventSums:
+    info: EventInfo
+    """Its totals are over all hosts and periods."""
+    counted: list[int]
+    """The counted total in each period."""
+    covered: list[Counter[str]]
+    """For each period, the nanoseconds for which each host recorded this event."""
+    groups: int
+    """How many rows there are without a limit."""
+    labels: list[dict[str, str]]
+    figures: NDArray[Any]
+    """Python numbers, by row, period and one of FIGURES. One more row than `labels` has sums all groups."""
+
+
+@dataclass
+class Survey:
+    events: list[EventSums]
+    hosts: int
+    skipped: list[str]
+    """Each thing that could not be read. With any, the result is incomplete."""
+    notes: list[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        lines = [f"skipped: {problem}" for problem in self.skipped[:_MOST_WARNINGS]]
+        if more := self.skipped[_MOST_WARNINGS:]:
+            lines.append(f"skipped {len(more):,} more; --format json names them all")
+        return lines + ["the result is incomplete"] * bool(lines) + self.notes
+
+
+def survey(stores: Sequence[str], question: Question, engine: Engine) -> Survey:
+    found = find_hours([Place.parse(store) for store in stores], question)
+    rows, receipts = engine(found.hours, question) if found.hours else ([], [])
+    if failure := next(filter(None, (receipt.failure for receipt in receipts)), None):
+        raise PmuscopeError(failure)
+    skipped = found.problems + [problem for receipt in receipts for problem in receipt.problems]
+    infos = [info for receipt in receipts for info, _ in receipt.totals.values()]
+    if not infos:
+        raise PmuscopeError(_why_nothing(question, receipts, skipped))
+    by_event = {name: list(own) for name, own in itertools.groupby(rows, lambda row: row[0])}
+    events = [_gather(info, by_event.get(info.name, []), receipts, question) for info in add_up(infos).events]
+    notes = [line for event in events for line in caveats(event.info)]
+    if found.copies:
+        notes.append(f"{found.copies:,} hours are in more than one store, and count once")
+    return Survey(events, len({receipt.host for receipt in receipts if receipt.totals}), skipped, notes)
+
+
+def _gather(
+    info: EventInfo, rows: Sequence[Sequence[Any]], receipts: Sequence[Receipt], question: Question
+) -> EventSums:
+    periods = len(question.periods)
+    counted, covered = [0] * periods, [Counter[str]() for _ in range(periods)]
+    for receipt in receipts:
+        for period, (totals, nanoseconds) in receipt.totals.items():
+            for event in (event for event in totals.events if event.name == info.name):
+                counted[period] += event.total
+                covered[period][receipt.host] += nanoseconds
+    first, width = 2 + len(question.fields), periods * len(FIGURES)
+    labels = [dict(zip(question.fields, row[2:first], strict=True)) for row in rows]
+    whole = rows[0][first + width : first + 2 * width] if rows else [0] * width
+    figures = np.array([*(row[first : first + width] for row in rows), whole], object)
+    figures = figures.reshape(-1, periods, len(FIGURES))
+    info = replace(info, samples=int(figures[-1, :, 0].sum()))
+    return EventSums(info, counted, covered, rows[0][1] if rows else 0, labels, figures)
+
+
+def _why_nothing(question: Question, receipts: Sequence[Receipt], skipped: list[str]) -> str:
+    names = dict.fromkeys(name for receipt in receipts for name in receipt.event_names)
+    if skipped and not names:
+        return f"nothing could be read: {skipped[0]}"
+    if names and question.event and not any(receipt.has_event for receipt in receipts):
+        return f"the stores have no event '{question.event}'; choose from: {', '.join(names)}"
+    return "the stores have no part in that span; widen it, or wait for a service's first minute"

@@ -1,0 +1,202 @@
+"""`pmuscope fleet`"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import click
+
+from analyzers.fleet.changes import MOST_ROWS, EventChanges, compare_days
+from analyzers.fleet.engine import Engine
+from analyzers.fleet.on_duckdb import DuckDB
+from analyzers.fleet.on_spark import Spark
+from analyzers.fleet.question import FIELDS, Question, parse_days, parse_fields
+from analyzers.fleet.ranking import rank
+from analyzers.fleet.survey import Survey, survey
+from analyzers.hotspots import Ranking
+from collector.errors import PmuscopeError
+from collector.profile.times import parse_span
+from pmuscope.cli.diff import change_cells
+from pmuscope.cli.options import event_option, format_option, limit_option, row_limit
+from pmuscope.cli.output import percent, print_csv, print_json, print_table, printable, progress, warn
+from pmuscope.cli.rankings import amount
+
+_FIGURES = ("samples", "value", "share", "low", "high")
+
+
+def _fields(ctx: click.Context, option: click.Parameter, text: str) -> tuple[str, ...]:
+    try:
+        return parse_fields(text)
+    except PmuscopeError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+@click.command("fleet")
+@click.argument("stores", metavar="STORE...", nargs=-1, required=True)
+@click.option(
+    "--by",
+    "fields",
+    default="function",
+    show_default=True,
+    callback=_fields,
+    metavar="KEYS",
+    help=f"One or more of {', '.join(FIELDS)}.",
+)
+@click.option("--since", metavar="TIME", help="From this time: ISO 8601, or an age such as 15m, 2h or 7d.")
+@click.option("--until", metavar="TIME", help="Up to this time.")
+@click.option("--before", multiple=True, metavar="DAY", help="Compare this day, or FROM..TO; repeatable.")
+@click.option("--after", multiple=True, metavar="DAY", help="With this one; repeatable.")
+@click.option(
+    "--engine", type=click.Choice(["duckdb", "spark"]), help="[default: duckdb; spark with --master]"
+)
+@click.option("--master", metavar="URL", help="Spark's master.  [default: local[*]]")
+@format_option
+@event_option
+@limit_option
+def command(
+    stores: tuple[str, ...],
+    fields: tuple[str, ...],
+    since: str | None,
+    until: str | None,
+    before: tuple[str, ...],
+    after: tuple[str, ...],
+    engine: str | None,
+    master: str | None,
+    output_format: str,
+    event: str | None,
+    limit: int | None,
+) -> None:
+    """Show what costs the most across hosts, or what changed between days.
+
+    STORE is a service's store, a folder of them, or s3://BUCKET/PREFIX.
+
+    \b
+    Examples:
+      pmuscope fleet /srv/stores --since 1d --by host,function
+      pmuscope fleet s3://profiles --before 2025-03-01 --after 2025-03-08
+    """
+    days, limit = before + after, row_limit(limit, output_format)
+    if days and (not before or not after or since or until):
+        raise click.UsageError("to compare days give both --before and --after, and no --since or --until")
+    if master and engine == "duckdb":
+        raise click.UsageError("--master is for --engine spark")
+    periods = parse_days(days) or (range(*parse_span(since, until)),)
+    with progress("Reading the stores") as advance:
+        question = Question(fields, periods, event, MOST_ROWS if days else limit)
+        found = survey(stores, question, _engine(engine, master, advance))
+    if days:
+        changes = compare_days(found, days, len(before))
+        warn(*found.warnings)
+        _print_changes(found, changes, fields, output_format, limit)
+    else:
+        warn(*found.warnings)
+        _print_rankings(found, fields, output_format)
+
+
+def _engine(name: str | None, master: str | None, advance: Callable[[int, int], None]) -> Engine:
+    return Spark(master) if master or name == "spark" else DuckDB(advance)
+
+
+def _print_data(
+    found: Survey, rows: list[dict[str, Any]], events: object, columns: Sequence[str], output_format: str
+) -> None:
+    complete = not found.skipped
+    if output_format == "csv":
+        print_csv([{**row, "complete": complete} for row in rows], ["event", *columns])
+    else:
+        facts = {"hosts": found.hosts, "complete": complete, "skipped": found.skipped}
+        print_json({"rows": rows, "events": events, **facts, "warnings": found.warnings})
+
+
+def _print_heading(found: Survey) -> None:
+    gaps = f"; INCOMPLETE: {len(found.skipped):,} skipped" * bool(found.skipped)
+    print(f"{found.hosts:,} host{'s' * (found.hosts != 1)}{gaps}")
+
+
+def _columns(fields: Sequence[str]) -> list[str]:
+    """The function comes last, since C++ names can fill a line."""
+    return [name for name in FIELDS if name in fields]
+
+
+def _names(labels: Mapping[str, Any], fields: Sequence[str]) -> list[str]:
+    short = {"binary": os.path.basename(labels["binary"])} if "function" in fields else {}
+    return [short.get(name, labels[name]) for name in _columns(fields)]
+
+
+def _print_rankings(found: Survey, fields: Sequence[str], output_format: str) -> None:
+    rankings = [rank(sums, index) for index, sums in enumerate(found.events)]
+    if output_format == "text":
+        _print_heading(found)
+        for ranking in rankings:
+            _print_ranking(ranking, fields)
+        return
+    rows = [
+        {"event": ranking.event.name, **row.labels, **{name: getattr(row, name) for name in _FIGURES}}
+        for ranking in rankings
+        for row in ranking.rows
+    ]
+    events = [
+        {name: getattr(ranking.event, name) for name in ("name", "samples", "lost", "total")}
+        | {"coverage": ranking.coverage}
+        for ranking in rankings
+    ]
+    _print_data(found, rows, events, [*fields, *_FIGURES], output_format)
+
+
+def _print_ranking(ranking: Ranking, fields: Sequence[str]) -> None:
+    event = ranking.event
+    total = f"{'about ' * event.total_is_estimate}{amount(event, event.total)}"
+    facts = f"{ranking.samples:,} samples, total {total}, coverage {ranking.coverage:.0%}"
+    print(f"\n{printable(event.name)}: {facts if event.running else 'never on a counter'}")
+    lines = [
+        [
+            percent(row.share),
+            f"{row.low * 100:.1f}-{row.high:.1%}",
+            f"{row.samples:,}",
+            amount(event, row.value),
+            *_names(row.labels, fields),
+        ]
+        for row in ranking.rows
+    ]
+    if lines:
+        headers = ["share", "95% interval", "samples", "time" if event.kind == "clock" else "events"]
+        print_table(headers + _columns(fields), lines, left=len(fields))
+    if hidden := ranking.groups - len(lines):
+        print(f"  {percent(max(1 - sum(row.share for row in ranking.rows), 0))} in {hidden:,} more")
+
+
+def _print_changes(
+    found: Survey, changes: list[EventChanges], fields: Sequence[str], output_format: str, limit: int | None
+) -> None:
+    if output_format == "text":
+        _print_heading(found)
+        for of_event in changes:
+            _print_event_changes(of_event, fields, limit)
+        return
+    rows = [{"event": each.info.name, **row} for each in changes for row in each.rows[:limit]]
+    events = [
+        {"name": each.info.name}
+        | {name: getattr(each, name) for name in ("estimated", "day_noise", "drift", "total")}
+        for each in changes
+    ]
+    _print_data(found, rows, events, fields, output_format)
+
+
+def _print_event_changes(changes: EventChanges, fields: Sequence[str], limit: int | None) -> None:
+    def line(row: Mapping[str, Any], names: list[str]) -> list[str]:
+        costs = [amount(changes.info, row[side]) for side in ("before", "after")]
+        mark = ("MORE" if row["after"] > row["before"] else "LESS") if row["significant"] else ""
+        return [*costs, *change_cells(row["change"], row["low"], row["high"]), mark, *names]
+
+    estimated = " (estimated: samples were missed)" * changes.estimated
+    print(f"\n{printable(changes.info.name)}: mean cost of an hour on one host{estimated}")
+    lines = [line(changes.total, [""] * (len(fields) - 1) + ["(all rows)"])]
+    lines += [line(row, _names(row, fields)) for row in changes.rows[:limit]]
+    print_table(
+        ["before", "after", "change", "95% interval", "", *_columns(fields)], lines, left=len(fields) + 1
+    )
+    marked = sum(row["significant"] for row in changes.rows)
+    whole = "the total, and " * changes.total["significant"]
+    print(f"  Changed by more than noise: {whole}{marked:,} of {len(changes.rows):,} rows.")
+    drift = f" The rows leave out a common drift of {changes.drift:+.1%}." * (abs(changes.drift) >= 0.0005)
+    print(f"  Days are taken to vary by {changes.day_noise:.1%}.{drift}")
