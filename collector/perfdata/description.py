@@ -2,6 +2,7 @@
 
 import enum
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from collector.binaries.kernel import KERNEL_PATH
@@ -40,6 +41,7 @@ class Feature(enum.IntEnum):
 class Description:
     attributes: list[Attribute] = field(default_factory=list)
     features: set[int] = field(default_factory=set)
+    damaged_features: set[str] = field(default_factory=set)
     texts: dict[int, str] = field(default_factory=dict)
     """The features that are one string each."""
     cpus: int = 0
@@ -59,8 +61,15 @@ class Description:
         self.attributes.append(attribute)
         self._by_id.update(dict.fromkeys(ids, attribute))
 
-    def add_feature(self, feature: int, data: Cursor) -> None:
+    def read_feature(self, feature: int, fetch: Callable[[], Cursor]) -> None:
+        """The samples do not depend on any feature, so damage to one is only noted."""
         self.features.add(feature)
+        try:
+            self._add_feature(feature, fetch())
+        except DamageError:
+            self.damaged_features.add(Feature(feature).name)
+
+    def _add_feature(self, feature: int, data: Cursor) -> None:
         match feature:
             case Feature.HOSTNAME | Feature.OSRELEASE | Feature.ARCH | Feature.CPUDESC | Feature.CPUID:
                 self.texts[feature] = as_text(data.text()) if data.left else ""
@@ -79,7 +88,7 @@ class Description:
                 self.pmus = {data.u32(): as_text(data.text()) for _ in range(data.u32())}
             case Feature.CLOCK_DATA:
                 _, _, wall, own = data.unpack("IIqq")
-                self.time_shift = wall - own if min(wall, own) >= 0 else None
+                self.time_shift = wall - own if 0 <= own <= wall < 2**62 else None
 
     def add_build_id(self, misc: int, data: Cursor) -> None:
         _, padded, size = data.unpack("i20sB3x")

@@ -5,6 +5,7 @@ A file is a header, attributes, records and then features. A pipe is a short hea
 
 import os
 import struct
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from collector.perfdata.attributes import SHORTEST_ATTRIBUTE, Attribute
@@ -38,7 +39,6 @@ class Extent(NamedTuple):
     size: int
     is_finished: bool
     """perf fills in the size and adds the features only as it exits."""
-    damaged_features: list[str]
 
 
 def is_pipe_format(opening: bytes) -> bool:
@@ -84,8 +84,13 @@ def read_file_header(file: BinaryIO, description: Description) -> Extent:
     description.features.update(features)
     start, size = min(places[2], sections.size), places[3]
     if not size or start + size > sections.size:
-        return Extent(start, sections.size - start, False, [])
-    return Extent(start, size, True, _read_features(sections, start + size, features, description))
+        return Extent(start, sections.size - start, False)
+    for position, feature in enumerate(features):
+        if feature in set(Feature):
+            description.read_feature(
+                feature, partial(_read_feature, sections, start + size + position * _SECTION.size)
+            )
+    return Extent(start, size, True)
 
 
 def _read_attributes(sections: _Sections, entries: Cursor, entry_size: int, description: Description) -> None:
@@ -100,16 +105,5 @@ def _read_attributes(sections: _Sections, entries: Cursor, entry_size: int, desc
         description.add_attribute(attribute, sections.read(start, size).words())
 
 
-def _read_features(
-    sections: _Sections, table: int, features: list[int], description: Description
-) -> list[str]:
-    """Returns the names of those that could not be read. The samples do not depend on them."""
-    damaged = []
-    for feature in Feature:
-        if feature in features:
-            try:
-                place = sections.read(table + features.index(feature) * _SECTION.size, _SECTION.size)
-                description.add_feature(feature, sections.read(*place.unpack("QQ")))
-            except DamageError:
-                damaged.append(feature.name)
-    return damaged
+def _read_feature(sections: _Sections, entry: int) -> Cursor:
+    return sections.read(*sections.read(entry, _SECTION.size).unpack("QQ"))

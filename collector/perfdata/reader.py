@@ -51,6 +51,7 @@ def read_perf_data(
         try:
             reading.open(path)
             reading.feed(advance)
+            profile = reading.session.finish()
         except NotReadableError as error:
             raise PmuscopeError(f"{name} {error}") from None
         except DamageError as error:
@@ -58,7 +59,6 @@ def read_perf_data(
         except OSError as error:
             remedy = "; perf lets only its own user read it" if isinstance(error, PermissionError) else ""
             raise PmuscopeError(f"cannot read {name}: {error.strerror}{remedy}") from None
-        profile = reading.session.finish()
     info = profile.info
     info.complete = not reading.faults
     info.warnings = [*(f"{name} {fault}" for fault in reading.faults), *info.warnings, *symbolizer.warnings]
@@ -102,10 +102,6 @@ class _Reading:
             self.faults.append(
                 "is cut short, or its perf was killed, so it lacks its last samples and its build IDs"
             )
-        if extent.damaged_features:
-            self.faults.append(
-                f"is cut short or damaged after its samples, and lacks {', '.join(extent.damaged_features)}"
-            )
         file.seek(extent.start)
         self._add_part(file, extent.size)
 
@@ -127,6 +123,10 @@ class _Reading:
                 done += size
                 heapq.heappush(waiting, (part.done / part.size if index and part.size else 0.0, index))
                 advance(done, total or 2 * done)
+        if damaged := sorted(self.session.description.damaged_features):
+            self.faults.append(
+                f"has a description that is cut short or damaged, and lacks {', '.join(damaged)}"
+            )
         if not self.session.description.attributes:
             raise DamageError("describes no events")
         if Feature.STAT in self.session.description.features:

@@ -62,7 +62,7 @@ class Session:
             case ToolRecord.EVENT_UPDATE:
                 description.update_event(body)
             case ToolRecord.FEATURE:
-                description.add_feature(body.u64(), body)
+                description.read_feature(body.u64(), lambda: body)
             case ToolRecord.AUXTRACE_INFO:
                 self._aux_trace = _AUX_TRACES.get(body.u32(), self._aux_trace)
             case ToolRecord.AUXTRACE:

@@ -8,6 +8,7 @@ import numpy as np
 from collector._native import lib
 from collector.binaries.unwinding import short_stack_warnings
 from collector.perfdata.attributes import Attribute, Flag
+from collector.perfdata.cursor import DamageError
 from collector.perfdata.description import Description, Feature
 from collector.profile.caveats import caveats
 from collector.profile.info import EventInfo, RecordingInfo
@@ -57,6 +58,8 @@ def _call_graph(attributes: list[Attribute]) -> Literal["none", "fp", "dwarf", "
 def summarize(profile: Profile, description: Description, batch: Any) -> Profile:
     """Fills in the counts and warnings, and drops the events that have no samples."""
     info, samples = profile.info, profile.samples
+    if samples.weight.view(np.uint64).sum(dtype=np.float64) >= 2**63 * (1 - 1e-9):
+        raise DamageError("has periods too large to be real")
     counts = np.bincount(samples.event, minlength=len(info.events)).tolist()
     totals = sum_by(samples.event, samples.weight, len(info.events)).tolist()
     for event, count, total in zip(info.events, counts, totals, strict=True):

@@ -1,0 +1,172 @@
+import gzip
+import json
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+
+from collector.errors import PmuscopeError
+from collector.perfdata import records
+from pmuscope.loading import load_profile
+from tests import perf_files as files
+from tests.perf_files import Attr, sample, words
+from tests.support import PMUSCOPE, pmuscope_json, require_program
+
+TEN = [files.mapping(1, 7, b"/absent"), *(sample(10 + n, 7, 0x1000 + n, period=5) for n in range(10))]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_load(data, **options):
+        (tmp_path / "perf.data").write_bytes(data)
+        return load_profile(tmp_path / "perf.data", **options)
+
+    return write_and_load
+
+
+def totals(profile):
+    return {event.name: (event.samples, event.total) for event in profile.info.events}
+
+
+def offsets(profile, index=0):
+    return profile.locations.offset[profile.stacks[profile.samples.stack[index]]].tolist()
+
+
+@pytest.mark.parametrize("write", [files.file_format, files.pipe_format])
+def test_what_the_header_and_the_records_say(read, write):
+    profile = read(write(*files.varied_recording()))
+    info, ibs = profile.info, "ibs_op/config=0x0/"
+    assert totals(profile) == {"clock": (2, 71), "cycles": (1, 1), "instructions": (1, 1), ibs: (1, 50)}
+    assert (info.machine.host, info.machine.cpus, info.target) == ("host", 2, "perf record")
+    assert (info.start, info.events[0].lost, info.events[0].throttles) == (10**18 + 3, 3, 1)
+    assert info.notes["pmus"] == {ibs: "ibs_op"}
+    assert profile.tables["raw"]["word0"].tolist() == [5]
+    assert profile.tables["details"]["latency"].tolist() == [30]
+    assert {module.build_id for module in profile.modules} >= {"01" * 20, "02" * 20}
+
+
+@pytest.mark.parametrize("kind", [81, 83])
+def test_records_run_across_compressed_ones(read, kind):
+    assert totals(read(files.file_format(files.compressed(TEN, kind, piece=7)))) == {"cpu-clock": (10, 50)}
+
+
+def test_decompression_has_a_limit(read, monkeypatch):
+    monkeypatch.setattr(records, "FREE_EXPANSION_BYTES", 1 << 20)
+    with pytest.raises(PmuscopeError, match="expands more than 1,000 times"):
+        read(files.file_format(files.compressed([files.FINISHED_ROUND * 10**6], piece=60_000)))
+
+
+@pytest.mark.parametrize("size", [64, 72, 200])
+def test_attributes_of_any_length(read, size):
+    assert totals(read(files.file_format(TEN, [Attr(size=size)]))) == {"cpu-clock": (10, 50)}
+
+
+@pytest.mark.parametrize("write", [files.file_format, files.pipe_format])
+def test_standard_input(write):
+    command = [*PMUSCOPE, "report", "-", "--format", "json"]
+    result = subprocess.run(command, input=write(TEN), capture_output=True, check=True)
+    assert json.loads(result.stdout)["events"][0]["total"] == 50
+
+
+@pytest.mark.parametrize(
+    ("data", "samples", "warning"),
+    [
+        (files.file_format(TEN, data_size=0), 10, "its perf was killed"),
+        (files.file_format(TEN)[:-9], 9, "cut short"),
+        (files.pipe_format(TEN)[:-9], 9, "cut short inside a record"),
+        (files.file_format(TEN, features={3: files.string(b"host")})[:-3], 10, "lacks HOSTNAME"),
+        (files.pipe_format([files.record(80, words(3, 999)), *TEN]), 10, "damaged"),
+        (files.file_format([*TEN[:5], bytes(8), *TEN[5:]]), 4, "impossible size"),
+        (files.file_format([*TEN, files.record(81, b"not zstd")]), 10, "corrupt"),
+    ],
+    ids=range(7),
+)
+def test_damage_costs_only_what_it_touches(read, data, samples, warning):
+    profile = read(data)
+    assert (len(profile.samples), profile.info.complete) == (samples, False)
+    assert warning in profile.info.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "is empty"),
+        (b"PERFI", "cut short inside its header"),
+        (b"2ELIFREP" + bytes(200), "big-endian"),
+        (b"#!/bin/sh\necho hello\n", "is not a recording"),
+        (gzip.compress(files.file_format(TEN)), "packed with gzip"),
+        (files.file_format(TEN)[:150], "ends inside its header"),
+        (b"PERFILE2" + words(104, 0, 104, 0, 104, 0, 0, 0, 0, 0, 0, 0), "cannot be right"),
+        (b"PERFILE2" + words(16), "describes no events"),
+        (files.file_format(TEN, features={19: b""}), "perf stat"),
+        (files.file_format(TEN, features={24: words(1)}), "whole directory"),
+    ],
+    ids=range(10),
+)
+def test_what_cannot_be_read_says_why(read, data, message):
+    with pytest.raises(PmuscopeError, match=message):
+        read(data)
+
+
+def test_weights_that_cannot_be_summed_are_refused(read):
+    for periods in ([2**63], [2**62] * 2):
+        with pytest.raises(PmuscopeError, match="periods"):
+            read(files.file_format([sample(1, 7, 1, period=period) for period in periods]))
+
+
+def test_losses_that_perf_repeats_at_the_end_count_once(read):
+    losses = [files.news(2, words(1, 4), 30), files.news(13, words(4), 0)]
+    assert read(files.file_format(TEN + losses, [Attr(read_format=16)])).info.events[0].lost == 4
+
+
+def test_a_sample_without_a_mode_is_still_located(read):
+    assert offsets(read(files.file_format([TEN[0], sample(5, 7, 0x1044, mode=0)]))) == [0x44]
+
+
+def test_lbr_call_stacks_become_stacks_and_not_branches(read):
+    calls = words(2, 0x1200, 0x1100, 0, 0x1300, 0x11F0, 0)
+    attr = Attr(sample_type=files.USUAL | files.BRANCH_STACK, branch_sample_type=1 << 11)
+    records = [TEN[0], sample(5, 7, 0x1110, chain=[files.USER_CONTEXT, 0x1110, 0x1999], rest=calls)]
+    profile = read(files.file_format(records, [attr]))
+    assert (offsets(profile), profile.info.call_graph, profile.tables) == ([0x110, 0x200, 0x300], "lbr", {})
+
+
+def test_a_span_needs_the_time_of_day(read):
+    with pytest.raises(PmuscopeError, match="-k monotonic"):
+        read(files.file_format(TEN), since="1h")
+    seconds = [sample(n * 10**9, 7, 1, period=5) for n in range(10)]
+    data = files.file_format(seconds, features={29: files.pair(1, 1) + words(86400 * 10**9, 0)})
+    assert totals(read(data, since="1970-01-02T00:00:03Z", until="1970-01-02T00:00:07Z")) == {
+        "cpu-clock": (4, 20)
+    }
+
+
+def perf(*arguments):
+    require_program("perf")
+    return subprocess.run(["perf", *arguments], capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["-e", "cpu-clock"], ["-e", "cpu-clock", "-z", "--threads"], ["-e", "{cpu-clock,task-clock}:S"]],
+    ids=["plain", "compressed-directory", "group-reads"],
+)
+def test_counts_equal_perf_report(build, tmp_path, options):
+    path, program = tmp_path / "perf.data", build("unwound")
+    perf("record", "-N", "-g", *options, "-o", path, program, "200")
+    flat = ["--stdio", "--no-children", "--no-group", "-g", "none"]
+    text = perf("report", "-i", path, *flat, "-F", "sample,dso,sym", "-t", "|")
+    theirs, ours = Counter(), Counter()
+    for count, binary, function in re.findall(r"^ *(\d+) *\|(\S+) *\|\[.\] (\S+)", text, re.MULTILINE):
+        theirs[comparable(binary, function)] += int(count)
+    for event in pmuscope_json("report", path, "--limit", 0)["events"]:
+        for row in event["rows"]:
+            ours[comparable(row["binary"].rpartition("/")[2], row["function"])] += row["samples"]
+    assert theirs["unwound", "spin"] > 50
+    assert ours == theirs
+
+
+def comparable(binary, function):
+    """Where one address has several names, as in libc and the kernel, the two tools may pick differently."""
+    return binary, function if binary == "unwound" and function.isidentifier() else ""
