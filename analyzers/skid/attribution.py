@@ -47,6 +47,8 @@ class Attribution:
     weight: Floats
     blames: dict[int, list[Blame]] = field(default_factory=dict)
     """By landing. One that is absent stays where it is."""
+    skidded: set[int] = field(default_factory=set)
+    """The landings that needed correcting, whether or not they could be."""
     basis: str = "exact"
     """Where the skid distances came from: a `SkidModel.basis`, or "exact" if nothing had to move."""
     warnings: list[str] = field(default_factory=list)
@@ -58,6 +60,7 @@ class Attributor:
         self.program = Program(profile)
         self._walker = Walker(self.program, lambda module: self._samples_at[module])
         self._locate = cache(self.program.locate)
+        self._architecture = profile.info.machine.architecture or "x86_64"
 
     def attribute(
         self, event: int, among: NDArray[np.bool_] | None = None, advance: Advance = lambda done, total: None
@@ -69,9 +72,11 @@ class Attributor:
         firsts, landing = distinct_rows(columns)
         weight = np.bincount(landing, samples.weight[rows], len(firsts)).astype(np.float64)
         result = Attribution(rows, landing, samples.location[rows[firsts]], weight)
-        if cause_of(profile.info.events[event]) is None:
-            return result
         movable = ~samples.exact[rows[firsts]]
+        if cause_of(profile.info.events[event]) is None or not movable.any():
+            return result
+        if model := model_for(profile.info.events[event], profile.info, self._architecture):
+            result.basis = model.basis
         if among is not None:
             movable &= among[profile.locations.function[result.location]]
         keys = np.column_stack([column[firsts] for column in columns])[movable].tolist()
@@ -87,10 +92,10 @@ class Attributor:
             advance(done, len(keys))
             module = int(self.profile.location_module[location])
             image, place = self.program.image(module), self._locate(location)
-            architecture = image.binary.architecture if image else info.machine.architecture or "x86_64"
+            architecture = image.binary.architecture if image else self._architecture
             if (model := model_of(architecture)) is None:
                 continue
-            result.basis = model.basis
+            result.skidded.add(landing)
             if place and place.instruction.address == self.program.address(location):
                 walked[architecture][landing] = self._walk(place, caller, branches, model)
             else:

@@ -54,6 +54,7 @@ def tally(program: Program, attribution: Attribution) -> Tally:
         figures.landed += share
         if landing not in attribution.blames:
             figures.blamed += share
+            figures.doubtful += share * (landing in attribution.skidded)
         for culprit, _, part, is_known in attribution.blames.get(landing, ()):
             figures = found[program.function(culprit)][culprit.instruction.address]
             figures.blamed += share * part

@@ -95,7 +95,7 @@ def perf_record(folder, *command, prefix=()):
 
 def test_frames_under_perf_warns_when_it_is_aliased(build, tmp_path):
     require_root()
-    for _ in range(8):
+    for _ in range(20):
         # Preemption shifts the timer, which on a busy machine would often hide the fault.
         data = perf_record(tmp_path, build("frames"), 400, prefix=("chrt", "--fifo", "1"))
         profile = load_profile(data)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from analyzers.skid.annotation import annotate
+from analyzers.skid.attribution import Attributor
 from analyzers.skid.causes import Cause, cause_of
 from analyzers.skid.correct import correct_skid
 from collector.profile.info import EventInfo
@@ -165,6 +166,15 @@ def test_code_that_cannot_be_read_stays_and_is_named(code):
         "skid is not corrected for 100.0% of cpu-clock: kernel code cannot be read"
     ]
     assert not profile.info.warnings
+
+
+def test_a_landing_with_no_candidate_stays(code):
+    assert blamed(code, WATCHPOINT, {"after_loads": 5}) == {"after_loads": approx(1)}
+
+
+def test_an_event_is_not_called_exact_because_none_of_its_functions_was_looked_at(code):
+    attribution = Attributor(code.profile(CLOCK, {"join": 5})).attribute(0, np.zeros(100, bool))
+    assert (attribution.basis, attribution.blames) == ("default", {})
 
 
 def test_an_empty_profile(code):

@@ -101,7 +101,7 @@ def test_a_missing_binary_leaves_the_landings(recorded, without):
     symfs = without("stores")
     result = run(recorded, "--function", "common", "--format", "csv")
     (row,) = csv.DictReader(io.StringIO(result.stdout))
-    assert (row["text"], row["landed"]) == ("", row["blamed"])
+    assert (row["text"], row["landed"], row["ambiguous"]) == ("", row["blamed"], "True")
     assert result.stderr.count(f"{recorded}/stores ") == 1
     assert "--symfs" in result.stderr
     assert "mov qword ptr" in run(recorded, "--function", "common", "--symfs", symfs).stdout
