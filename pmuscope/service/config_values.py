@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from collector.profile.times import parse_duration
 
@@ -76,3 +77,28 @@ def switch(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError("true or false, without quotes")
     return value
+
+
+def url(value: object) -> str:
+    """May be empty."""
+    text = str(value).strip()
+    try:
+        is_valid = (
+            re.fullmatch(r"(?!.*[?#])https?://[!-~]+", text)
+            and (parts := urlsplit(text)).hostname
+            and parts.port != 0
+        )
+    except ValueError:
+        is_valid = False
+    if text and not is_valid:
+        raise ValueError('a URL, such as "http://pyroscope:4040"')
+    return text
+
+
+def matching(pattern: str, expected: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if type(value) not in (str, int) or not re.fullmatch(pattern, text := str(value).strip()):
+            raise ValueError(expected)
+        return text
+
+    return read
