@@ -104,6 +104,7 @@ void pm_batch_free(struct pm_batch *batch);
 
 enum pm_role {
     PM_SAMPLE, /* weighs its read delta, else the period that it reports, else the stream's period */
+    PM_SPE,    /* is made up by spe.c, and learns its task in the replay */
     PM_TALLY   /* is no sample: its group's read deltas go to the task that was running */
 };
 
@@ -152,6 +153,34 @@ const struct pm_file *pm_timeline_wanted_file(struct pm_timeline *timeline);
 /* Reads that file, and goes on with the replay. The descriptor stays the caller's; -1 says there is none. */
 void pm_timeline_supply_file(struct pm_timeline *timeline, int fd);
 
+/* ---- spe.c and spe_ring.c: Arm SPE's packets become samples, with the packets' values as raw words. ---- */
+
+struct pm_spe {
+    struct pm_timeline *timeline;
+    int stream;
+    /* For the records that come next; a PID or TID is -1 where unknown, and a time 0. */
+    int32_t pid, tid, cpu;
+    uint64_t time;
+    /* Turn timestamps into the recording's time, as in perf_event_mmap_page. Without them `time` is used. */
+    uint64_t time_zero, time_mult, time_shift, time_cycles, time_mask;
+    void *ring, *area;
+    bool follows_task;
+    uint64_t records, unknown_packets, broken_records, without_context, truncations, collisions;
+    int64_t fields[11]; /* of the record so far */
+    uint32_t present;
+};
+
+/* Packets are late if they may come rounds after the other records of their time, as in a perf.data. */
+void pm_spe_init(struct pm_spe *spe, struct pm_timeline *timeline, int event, uint64_t period, bool is_late);
+/* Returns how many bytes were whole packets. */
+size_t pm_spe_feed(struct pm_spe *spe, const uint8_t *bytes, size_t size);
+/* Drops a record that has begun and not ended. */
+void pm_spe_end(struct pm_spe *spe);
+/* Sets `ring` and `area`, or returns -1 and sets errno. */
+int pm_spe_map(struct pm_spe *spe, int fd, size_t pages);
+void pm_spe_unmap(struct pm_spe *spe);
+void pm_spe_drain(struct pm_spe *spe);
+
 /* ---- pump.c and scheduler.c: the thread that drains rings and changes periods. ---- */
 
 /* Copies of an event with different periods, of which one is enabled at a time. */
@@ -177,6 +206,8 @@ struct pm_pump *pm_pump_start(struct pm_timeline *timeline, uint64_t mean_dwell,
 /* Stops the thread, and replays all that is left. Returns whether a ring was ever as good as full. */
 bool pm_pump_stop(struct pm_pump *pump);
 int pm_pump_add_ring(struct pm_pump *pump, int fd, size_t data_pages);
+/* It is mapped, and stays so until the pump has stopped. */
+int pm_pump_add_spe(struct pm_pump *pump, int fd, struct pm_spe *spe);
 int pm_pump_add_rotation(struct pm_pump *pump, const struct pm_rotation *rotation);
 /* `fds` has a descriptor for each lane; only the first may be enabled, or waiting for exec. */
 void pm_pump_add_lanes(struct pm_pump *pump, int rotation, int cpu, const int *fds);

@@ -28,7 +28,7 @@ struct pm_pump {
     pthread_t thread;
     pthread_mutex_t lock;
     struct pm_scheduler scheduler;
-    struct pm_vector rings;
+    struct pm_vector rings, spes;
     int ready, wake; /* an epoll of the rings and of `wake` */
     bool scheduling, stopping, was_full;
     uint64_t mean_dwell, stepped_at, next_step_at, replayed_at, rounds;
@@ -42,6 +42,7 @@ static uint64_t clock_ns(clockid_t clock) {
 }
 
 static void drain(struct pm_pump *pump) {
+    for (size_t i = 0; i < pump->spes.count; i++) pm_spe_drain(ITEMS(pump->spes, struct pm_spe *)[i]);
     FOR_EACH(struct ring, ring, pump->rings) pump->was_full |= pm_ring_drain(ring->memory, pump->scheduler.timeline);
 }
 
@@ -96,6 +97,7 @@ static int watch(struct pm_pump *pump, int fd) {
 static void free_pump(struct pm_pump *pump) {
     FOR_EACH(struct ring, ring, pump->rings) munmap(ring->memory, ring->size);
     free(pump->rings.items);
+    free(pump->spes.items);
     pm_scheduler_clear(&pump->scheduler);
     close(pump->ready);
     close(pump->wake);
@@ -147,6 +149,11 @@ int pm_pump_add_ring(struct pm_pump *pump, int fd, size_t data_pages) {
     ring.memory = mmap(NULL, ring.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (ring.memory == MAP_FAILED) return -1;
     WITH_LOCK(pump, PUSH(pump->rings, struct ring) = ring);
+    return watch(pump, fd);
+}
+
+int pm_pump_add_spe(struct pm_pump *pump, int fd, struct pm_spe *spe) {
+    WITH_LOCK(pump, PUSH(pump->spes, struct pm_spe *) = spe);
     return watch(pump, fd);
 }
 

@@ -1,4 +1,5 @@
 /* What each record means, once its turn has come. */
+#include "spe.h"
 #include "thinning.h"
 #include "timeline.h"
 
@@ -76,6 +77,7 @@ static bool replay_sample(struct pm_timeline *timeline, const struct pm_stream *
         timeline->builder.batch.malformed++;
         return true;
     }
+    if (stream->role == PM_SPE) pm_spe_identify(timeline, &sample);
     struct pm_processes *all = &timeline->processes;
     struct pm_thread *thread = pm_thread_for(all, sample.pid, sample.tid, sample.time);
     bool has_readings = stream->sample_type & PERF_SAMPLE_READ;
@@ -153,6 +155,9 @@ static bool replay_news(struct pm_timeline *timeline, const struct pm_stream *st
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES: return replay_loss(timeline, stream, record, time);
     case PERF_RECORD_CGROUP: return replay_cgroup(&timeline->builder.batch, record);
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+    case PERF_RECORD_ITRACE_START: pm_spe_note_running(timeline, stream, record); return true;
     case PERF_RECORD_THROTTLE:
         if (stream->event >= 0) pm_builder_losses(&timeline->builder, stream->event)->throttles++;
         return true;

@@ -29,6 +29,7 @@ void pm_timeline_free(struct pm_timeline *timeline) {
     pm_map_clear(&timeline->sources);
     pm_map_clear(&timeline->counters);
     pm_map_clear(&timeline->thinners);
+    pm_map_clear(&timeline->running);
     free(timeline->streams.items);
     free(timeline);
 }
@@ -91,6 +92,7 @@ static void enqueue(struct pm_timeline *timeline, const uint8_t *bytes, struct p
 
 /* Every ring has been read once more, so nothing older than the end of the round before can still come. */
 static void finish_round(struct pm_timeline *timeline) {
+    if (timeline->has_late_records) return;
     pm_queue_pop(&timeline->queue, timeline->latest_of_last_round, pm_replay_record, timeline);
     timeline->latest_of_last_round = timeline->latest_time;
 }
