@@ -71,6 +71,16 @@ class PyroscopeConfig:
 
 
 @dataclass(frozen=True)
+class PyroscopeConfig:
+    url: Annotated[str, values.url] = ""
+    tenant: Annotated[str, values.matching(r"[!-~]{0,150}", "up to 150 ASCII characters, with no spaces")] = (
+        ""
+    )
+    service_name: Annotated[str, values.matching(r".{1,200}", "a name of 1 to 200 characters")] = "pmuscope"
+    by_cgroup: Annotated[bool, values.switch] = True
+
+
+@dataclass(frozen=True)
 class Config:
     http: HttpConfig = field(default_factory=HttpConfig)
     collection: CollectionConfig = field(default_factory=CollectionConfig)

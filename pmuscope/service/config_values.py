@@ -102,3 +102,28 @@ def matching(pattern: str, expected: str) -> Callable[[object], str]:
         return text
 
     return read
+
+
+def url(value: object) -> str:
+    """May be empty."""
+    text = str(value).strip()
+    try:
+        is_valid = (
+            re.fullmatch(r"(?!.*[?#])https?://[!-~]+", text)
+            and (parts := urlsplit(text)).hostname
+            and parts.port != 0
+        )
+    except ValueError:
+        is_valid = False
+    if text and not is_valid:
+        raise ValueError('a URL, such as "http://pyroscope:4040"')
+    return text
+
+
+def matching(pattern: str, expected: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        if type(value) not in (str, int) or not re.fullmatch(pattern, text := str(value).strip()):
+            raise ValueError(expected)
+        return text
+
+    return read
