@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from collector.events.detail import is_spe
 from collector.events.generic import TYPE_HARDWARE
 from collector.events.model import MOST_PRECISE, Encoding, Event, EventKind
 from collector.kernel.cpus import online_cpus
@@ -151,6 +152,8 @@ def _running_on(cpus: frozenset[int] | None) -> Iterator[bool]:
 
 def gets_counters(group: Sequence[Event], sampling: Attr | None = None, *, cpu_wide: bool = False) -> bool:
     """A group can open and yet never run: too large, or short of a counter that the NMI watchdog holds."""
+    if is_spe(group[0]):  # it takes no counter, and cannot run until it has its buffer
+        return True
     try:
         return all(_variant_runs(group, variant, sampling or {}, cpu_wide) for variant in variants(group))
     except Refusal as refusal:

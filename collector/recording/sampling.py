@@ -7,12 +7,14 @@ from collections import defaultdict
 
 from collector._native import ffi, lib
 from collector.binaries.unwinding import convention_for
+from collector.events.detail import is_ibs, is_spe
 from collector.events.model import Event, EventKind
 from collector.kernel.cpus import online_cpus, present_cpus
 from collector.kernel.descriptor import TIMES, Attr, Descriptor, Site, dummy_attr, event_attr, opens
 from collector.kernel.limits import reserve_descriptors
 from collector.kernel.probe import variants
 from collector.recording.counting import check_served, counted_levels, keep_own_time
+from collector.recording.detail import SpeRings, detailed_sample_type
 from collector.recording.layout import Layout, Unit
 from collector.recording.meters import Meter, Totals
 from collector.recording.opening import OpenEvents
@@ -69,6 +71,7 @@ class Sampler:
             ),
             seed=seed,
         )
+        self.spe = SpeRings(self.timeline, self.rings.pump, len(self._cpus))
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             self._events.for_each_task(self._open_for_task)
@@ -92,10 +95,12 @@ class Sampler:
 
     def close(self) -> None:
         self.rings.close()
+        self.spe.close()
         self._events.close()
         self._tracking.close()
 
     def follow_cpus(self) -> None:
+        self.spe.revive()
         if self._layout.cpu_wide:
             self._tracking.follow_cpus(lambda cpu: self._track(Site(cpu=cpu)), lambda cpu: None)
             self._events.follow_cpus(self._open_for_cpu, self._retire_cpu)
@@ -166,9 +171,11 @@ class Sampler:
                         event, attr, site, leaders[lane] if order else None, starts=not lane
                     )
                     leaders += [descriptor] * (not order)
-                    self.rings.attach(
-                        descriptor, site.cpu, self._stream(unit, position, lane, descriptor.attr)
-                    )
+                    if is_spe(event):
+                        self.spe.attach(descriptor, site, index)
+                    else:
+                        stream = self._stream(unit, position, lane, descriptor.attr)
+                        self.rings.attach(descriptor, site.cpu, stream)
                     self._sampled[index].append(descriptor)
                     meter.add(descriptor, [index])
                     if plan.is_rearmed:
@@ -186,7 +193,7 @@ class Sampler:
         period, frequency, _ = plan.lanes[lane]
         with_cgroup, with_lost = _optional_fields()
         attr.update(period=period, frequency=frequency, read_format=TIMES | with_lost)
-        attr["sample_type"] |= with_cgroup
+        attr["sample_type"] = detailed_sample_type(event, attr["sample_type"] | with_cgroup)
         # Asked of a software event with a set period, this field would make every event a sample.
         if frequency or plan.is_rearmed:
             attr["sample_type"] |= lib.PERF_SAMPLE_PERIOD
@@ -205,6 +212,7 @@ class Sampler:
                 sample_id_all=True,
                 event=index,
                 period=plan.lanes[lane].period,
+                keep_raw=is_ibs(event),
                 thin_to_period=plan.thin_to_period,
                 thin_to_rate=plan.thin_to_rate,
                 filter_user=not has_user,
