@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict, fields
 from pathlib import Path
-from types import GenericAlias
-from typing import Any, TypeVar, get_origin
+from types import UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from collector.errors import PmuscopeError
 from collector.profile.files import publish
@@ -20,17 +20,27 @@ def write_manifest(profile: Path, info: RecordingInfo, mode: int = 0o600) -> Non
     publish(profile / MANIFEST, mode, lambda file: file.write(text.encode()))
 
 
+def _fits(value: object, kind: Any) -> bool:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Literal:  # a later release may add choices
+        return isinstance(value, str)
+    if origin is UnionType:
+        return any(_fits(value, choice) for choice in arguments)
+    if origin is list:
+        return isinstance(value, list) and all(_fits(item, arguments[0]) for item in value)
+    if kind in (int, float):
+        return isinstance(value, int | float) and isinstance(value, int | kind) and abs(value) <= 2**64
+    return isinstance(value, origin or kind)
+
+
 def _record(kind: type[Record], values: dict[str, Any]) -> Record:
     """Fields that a later release added are passed over."""
     known = {}
     for field in fields(kind):
         if field.name in values:
-            known[field.name] = value = values[field.name]
-            expected = get_origin(field.type) if isinstance(field.type, GenericAlias) else field.type
-            if isinstance(expected, type) and not isinstance(
-                value, (int, float) if expected is float else expected
-            ):
-                raise TypeError(f"'{field.name}' is not of type {expected.__name__}")
+            known[field.name] = values[field.name]
+            if not _fits(values[field.name], field.type):
+                raise TypeError(f"'{field.name}' has an impossible value")
     return kind(**known)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from collector.profile.identity import Ids
-from collector.profile.info import RecordingInfo
 from collector.profile.manifest import read_manifest
 from collector.profile.merge import concatenate, empty_profile, intern, relink
 from collector.profile.model import (
@@ -84,7 +83,7 @@ class _Reader:
             list(self._modules),
             self._read_tables(rows_of_part, location_index),
         )
-        _warn_of_gaps(self._path, self._info, self._damaged, int(profile.samples.count.sum()))
+        _warn_of_gaps(self._path, profile, self._damaged)
         return profile
 
     def _files(self, table: str) -> list[Path]:
@@ -172,8 +171,10 @@ class _Reader:
         return tables
 
 
-def _warn_of_gaps(path: Path, info: RecordingInfo, damaged: list[str], samples_read: int) -> None:
-    missing = sum(event.samples for event in info.events) - samples_read
+def _warn_of_gaps(path: Path, profile: Profile, damaged: list[str]) -> None:
+    info, samples = profile.info, profile.samples
+    missing = sum(event.samples for event in info.events) - int(samples.count.sum())
+    lacks_names = not (samples.location.all() and samples.stack.all())
     if damaged:
         more = f" and {len(damaged) - 3} more" if len(damaged) > 3 else ""
         info.warn(
@@ -182,7 +183,9 @@ def _warn_of_gaps(path: Path, info: RecordingInfo, damaged: list[str], samples_r
         )
     elif missing > 0:
         info.warn(f"{path} lacks the parts that held {missing:,} samples; copy the whole directory again")
+    elif lacks_names:
+        info.warn(f"{path} lacks parts that named its code or its stacks; copy the whole directory again")
     elif not info.complete and info.source != "service":
         info.warn(f"{path} is still being recorded or was cut short; its last few seconds are missing")
-    if damaged or missing > 0:
+    if damaged or missing > 0 or lacks_names:
         info.complete = False

@@ -86,14 +86,27 @@ def test_lost_names_leave_the_weight(written):
     }
 
 
-def test_a_missing_part_is_noticed(written):
-    (written / "samples" / "00000002.parquet").unlink()
-    assert "5 samples" in read_profile(written).info.warnings[0]
+@pytest.mark.parametrize(
+    ("table", "message"), [("samples", "5 samples"), ("locations", "named"), ("stacks", "named")]
+)
+def test_a_missing_part_is_noticed(written, table, message):
+    (written / table / "00000002.parquet").unlink()
+    assert message in read_profile(written).info.warnings[0]
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 99}, "upgrade pmuscope"), ({"events": 3}, "damaged"), ({"start": "x"}, "'start'")],
+    [
+        ({"version": 99}, "upgrade pmuscope"),
+        ({"events": 3}, "damaged"),
+        ({"start": "x"}, "'start'"),
+        ({"warnings": [1]}, "'warnings'"),
+        ({"exit_status": "x"}, "'exit_status'"),
+        *(
+            ({"events": [{"name": "e", name: value}]}, name)
+            for name, value in [("periods", []), ("running", float("nan")), ("total", 10**400)]
+        ),
+    ],
 )
 def test_a_bad_manifest_gives_one_line(written, change, message):
     manifest = written / "_manifest.json"
