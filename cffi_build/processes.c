@@ -158,7 +158,7 @@ void pm_on_existing(struct pm_processes *all, int32_t pid, int32_t tid, const ch
 
 void pm_on_name(struct pm_processes *all, int32_t pid, int32_t tid, const char *name, bool is_exec, uint64_t time) {
     struct pm_thread *thread = pm_thread_for(all, pid, tid, time);
-    if (!thread) return;
+    if (!thread || !pid) return; /* every task outside our PID namespace is 0 */
     rename_thread(thread, name, time);
     if (!is_exec) return;
     release_space(thread->process->space);
@@ -168,7 +168,7 @@ void pm_on_name(struct pm_processes *all, int32_t pid, int32_t tid, const char *
 
 void pm_on_fork(struct pm_processes *all, int32_t pid, int32_t tid, int32_t parent_pid, int32_t parent_tid,
                 bool copies_mappings, uint64_t time) {
-    if (tid == parent_tid || tid == parent_pid) return; /* both are 0 outside our PID namespace */
+    if (!tid || tid == parent_tid || tid == parent_pid) return;
     if (all->thread_count >= all->sweep_at) {
         pm_forget_threads(all, time > EXIT_GRACE_NS ? time - EXIT_GRACE_NS : 0, true);
         all->sweep_at = all->thread_count * 2 + 1024;
@@ -203,9 +203,11 @@ static bool has_no_file(const char *path) {
 }
 
 void pm_on_mapping(struct pm_processes *all, const struct pm_file *file) {
-    if (file->start >= file->end) return;
+    if (file->start >= file->end || (!file->pid && !file->is_kernel)) return;
     struct pm_thread *leader = file->is_kernel ? NULL : pm_thread_for(all, file->pid, file->pid, file->mapped_at);
     if (!leader && !file->is_kernel) return;
+    /* The exec of a setuid program writes an EXIT between its name and its first mapping. */
+    if (leader && !leader->process->space->mappings.count) leader->exited = false;
     struct pm_mapped *mapped = pm_allocate(sizeof *mapped);
     mapped->file = *file;
     mapped->file.path = pm_copy_text(file->path, UINT16_MAX);

@@ -108,7 +108,7 @@ def collect(
     groups = _parse(events)
     with tempfile.TemporaryDirectory(prefix="pmuscope-") as scratch:
         path = Path(scratch, "profile.pmu") if output is None else Path(output)
-        with Run(Subject([os.fspath(word) for word in command])) as run:
+        with Run(Subject([os.fsdecode(word) for word in command])) as run:
             record(run, groups, options, path)
         return open_profile(path)
 

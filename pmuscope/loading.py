@@ -1,5 +1,6 @@
 """Tells the kinds of PROFILE apart, and reads each."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,13 @@ def load_profile(
     place = None if path == _STANDARD_INPUT else Path(path)
     if place and not place.exists():
         raise PmuscopeError(f"{path} does not exist; make a profile with `pmuscope collect -- COMMAND`")
-    if place is None or not place.is_dir() or is_perf_directory(place):
+    try:
+        is_from_perf = place is None or not place.is_dir() or is_perf_directory(place)
+    except PermissionError as error:
+        raise PmuscopeError(
+            f"{path} is private to its owner; use sudo, or `sudo chown -R $USER {shlex.quote(str(path))}`"
+        ) from error
+    if place is None or is_from_perf:
         profile = read_perf_data(place, symfs=symfs, advance=advance)
     else:
         # These import pyarrow, which takes longer than most perf.data files do.

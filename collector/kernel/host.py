@@ -39,6 +39,12 @@ def has_capability(capability: Capability) -> bool:
     return bool(int(_fields("/proc/self/status")["CapEff"], 16) >> capability & 1)
 
 
+def is_in_pid_namespace() -> bool:
+    """The host's own has a fixed number."""
+    namespace = Path("/proc/self/ns/pid")
+    return namespace.exists() and namespace.stat().st_ino != 0xEFFFFFFC
+
+
 def has_core_pmu() -> bool:
     return (PMUS / "cpu").exists() or any(PMUS.glob("*/cpus"))
 

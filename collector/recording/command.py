@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import resource
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Self
@@ -38,14 +39,20 @@ class HeldCommand:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         """A command that is still held never runs. One that runs is waited for, never abandoned."""
+        # Closing the gate is not enough: a child that another thread forked may hold it open.
+        if self._held:
+            self.send_signal(signal.SIGKILL)
+        elif isinstance(error, KeyboardInterrupt):
+            self.send_signal(signal.SIGTERM)
         self._close_pipes()
         self.wait()
 
     def release(self) -> None:
         """Returns once the command has replaced the child. Raises CommandError if it could not."""
-        os.write(self._gate, b"x")
+        with contextlib.suppress(BrokenPipeError):  # killed while held; its status will say so
+            os.write(self._gate, b"x")
         failure = os.read(self._report, 4)
         self._close_pipes()
         if failure:
@@ -60,10 +67,17 @@ class HeldCommand:
         if self.status is None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(self.pid, number)
+                os.kill(self.pid, signal.SIGCONT)  # a stopped command would never see it
 
     def wait(self) -> int:
         if self.status is None:
-            _, raw, self.usage = os.wait4(self.pid, 0)
+            try:
+                _, raw, self.usage = os.wait4(self.pid, 0)
+            except ChildProcessError:
+                raise PmuscopeError(
+                    f"{self.argv[0]} was reaped before its status could be read; "
+                    "do not ignore SIGCHLD, or wait for any child, while collecting"
+                ) from None
             code = os.waitstatus_to_exitcode(raw)
             self.status = code if code >= 0 else 128 - code
         return self.status

@@ -42,6 +42,19 @@ def counted_levels(event: Event) -> tuple[bool, bool]:
     return "user" not in event.exclude, "kernel" not in event.exclude
 
 
+def unseen_time(target: Target, events: Iterable[Event], counts: Iterable[Count]) -> list[str]:
+    """A warning, if a command that has ended ran for much longer than its counters were on."""
+    used = target.command.usage.ru_utime if target.command and target.command.usage else 0
+    counted = max((count.enabled for count in counts), default=0) / 1e9
+    # Tearing a process down is not counted either, and ticks may book that as user time.
+    if used < 1.5 * counted + 0.03 or all(own_cpus(event) for event in events):
+        return []
+    return [
+        f"the command used {used:.2f} s of CPU time and only {counted:.2f} s was counted: the kernel drops "
+        "the counters of a setuid program, such as sudo; measure what it runs directly, or use -a as root"
+    ]
+
+
 class Counters:
     """Events are numbered in the order of their groups. Clocks leave out idle time."""
 

@@ -13,11 +13,11 @@ from collector.binaries.unwinding import short_stack_warnings
 from collector.events.model import Event, EventKind
 from collector.kernel.cgroups import CgroupPaths
 from collector.kernel.cpus import present_cpus
-from collector.kernel.host import describe_machine, setting
+from collector.kernel.host import describe_machine, is_in_pid_namespace, setting
 from collector.kernel.probe import may_watch_cpus
 from collector.profile.caveats import caveats
 from collector.profile.info import EventInfo, RecordingInfo
-from collector.recording.counting import Counters, counted_levels
+from collector.recording.counting import Counters, counted_levels, unseen_time
 from collector.recording.layout import Unit, lay_out
 from collector.recording.meters import Count
 from collector.recording.options import SamplingOptions
@@ -26,16 +26,21 @@ from collector.recording.sampling import Sampler, is_split_by_samples
 from collector.recording.selection import Selection
 from collector.recording.snapshot import all_processes, descendants, describe_processes
 from collector.recording.targets import Target
-from collector.recording.timeline import entries
+from collector.recording.timeline import END_OF_TIME, entries
 
 # NumPy and all that needs it load only once the command is running.
 if TYPE_CHECKING:
     from collector.binaries.symbolizer import Symbolizer
     from collector.profile.model import Profile
 
+_OUTSIDE = (
+    "tasks outside this PID namespace are all shown as process [outside], without names for their user code; "
+    "run on the host, or give the container --pid=host"
+)
 _MOST_WARNINGS = 30
 _SECONDS_BETWEEN_SNAPSHOTS = 2
 _LOW_COVERAGE = 0.9
+_HURRIED_TIMER_NS = 100_000
 
 
 @dataclass
@@ -126,6 +131,9 @@ class Recorder:
             self.sampler.timeline.add_task(command.pid, command.pid, b"", time.monotonic_ns(), from_exec=True)
         else:
             self._take_snapshot(list(self._target.pids) or all_processes())
+        if not self._target.follows_tasks and is_in_pid_namespace():
+            self.sampler.timeline.add_task(0, 0, b"[outside]", END_OF_TIME)
+            self._warnings.append(_OUTSIDE)
         self.info.start = self.info.end = time.time_ns()
         self._counters.enable()
         self.sampler.enable()
@@ -168,8 +176,9 @@ class Recorder:
         """Reads the counters, and brings the totals and warnings up to date."""
         self.sampler.totals.update()
         counted = dict(zip(self._counted, self._counters.read(), strict=True))
+        counts = [counted.get(index) or self.sampler.totals.of(index) for index in range(len(self._sampled))]
         for index, sampled in enumerate(self._sampled):
-            self._set_total(sampled, counted.get(index) or self.sampler.totals.of(index))
+            self._set_total(sampled, counts[index])
             if self._has_losses:
                 sampled.info.lost = max(sampled.info.lost, self.sampler.lost(index))
         self._has_losses = False
@@ -177,7 +186,8 @@ class Recorder:
             self.info.end = time.time_ns()
         self._warnings = (self._warnings + self.symbolizer.warnings)[:_MOST_WARNINGS]
         self.symbolizer.warnings.clear()
-        own = [line for s in self._sampled for line in caveats(s.info) or self._short_task_warning(s)]
+        own = [line for s in self._sampled for line in caveats(s.info) or self._coverage_warning(s)]
+        own += unseen_time(self._target, (sampled.event for sampled in self._sampled), counts)
         own += short_stack_warnings(self._short_stacks, self._unwound_stacks)
         self.info.warnings = own + self._warnings
 
@@ -222,20 +232,22 @@ class Recorder:
             info.total_is_estimate = True
         info.total = round(total * (sampled.event.scale if sampled.event.counted_only else 1))
 
-    def _short_task_warning(self, sampled: _Sampled) -> list[str]:
+    def _coverage_warning(self, sampled: _Sampled) -> list[str]:
         if sampled.event.counted_only:
             return []
         info, missed = sampled.info, sampled.info.total - sampled.weight
         period = max(max(lane.period for lane in sampled.plan.lanes), sampled.weight // max(info.samples, 1))
         # A few periods are left over in any run, in the lanes of each CPU.
-        if sampled.unit.cpu_wide or sampled.weight >= _LOW_COVERAGE * info.total or missed < 30 * period:
+        if sampled.weight >= _LOW_COVERAGE * info.total or missed < 30 * period:
             return []
+        fact = f"{info.name}: samples cover only {sampled.weight / info.total:.0%} of the total, since"
+        if sampled.event.kind == EventKind.CLOCK and period < _HURRIED_TIMER_NS:
+            return [f"{fact} the timer misses beats at this rate; lower it"] * self._target.follows_tasks
         remedy = "drop --fixed-period and " if self._options.fixed_period else ""
         return [
-            f"{info.name}: samples cover only {sampled.weight / info.total:.0%} of the total, since "
-            f"tasks shorter than a period are missed; {remedy}run as root or with CAP_PERFMON, "
+            f"{fact} tasks shorter than a period are missed; {remedy}run as root or with CAP_PERFMON, "
             "or raise the rate"
-        ]
+        ] * (not sampled.unit.cpu_wide)
 
     def _take_snapshot(self, pids: list[int]) -> None:
         self._snapshot_at = time.monotonic_ns()

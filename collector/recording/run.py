@@ -8,7 +8,7 @@ import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from collector.recording.command import HeldCommand
 from collector.recording.targets import Target, command_target, process_target, system_target
@@ -47,8 +47,8 @@ class Run:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
+    def __exit__(self, *failure: Any) -> None:
+        self._resources.__exit__(*failure)
 
     def _choose_target(self, subject: Subject) -> Target:
         if subject.pids:

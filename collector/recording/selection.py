@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from collector._native import lib
 from collector.errors import PmuscopeError
 from collector.events.model import Event, EventGroup, EventKind
 from collector.events.parser import parse_events
@@ -16,6 +17,7 @@ NEVER_RUNS = (
     "it opens but never gets a counter; stop other users of the PMU, or free the NMI watchdog's counter "
     "with `sudo sysctl kernel.nmi_watchdog=0`"
 )
+_SWITCHES = (3, 4, 11)  # context-switches, cpu-migrations, cgroup-switches
 _HOLLOW = "the virtual PMU here counts nothing; use cpu-clock or page-faults, or enable it in the hypervisor"
 
 
@@ -55,11 +57,20 @@ def select_events(
         )
     if lacking := [event.name for event in selection.events if event.unimplemented]:
         selection.notices.append(f"a core here says that it lacks {', '.join(lacking)}, so expect 0 from it")
+    if blind := [event.name for event in selection.events if _is_blind(event)]:
+        selection.notices.append(f"{', '.join(blind)} will read 0, since only the kernel switches tasks")
     if any(name != requested for name, requested in selection.requested.items()):
         selection.notices.append(
             "measuring user code only (:u); the kernel needs root, CAP_PERFMON or perf_event_paranoid=1"
         )
     return selection
+
+
+def _is_blind(event: Event) -> bool:
+    encoding = event.encodings[0]
+    return (
+        "kernel" in event.exclude and encoding.type == lib.PERF_TYPE_SOFTWARE and encoding.config in _SWITCHES
+    )
 
 
 def _add(

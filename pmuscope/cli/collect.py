@@ -17,7 +17,7 @@ from collector.recording.options import SamplingOptions
 from collector.recording.periods import DEFAULT_FREQUENCY
 from collector.recording.run import Run, Subject
 from pmuscope.cli.measuring import WRAPPER_SETTINGS, Signals, measuring_options
-from pmuscope.cli.output import say, warn
+from pmuscope.cli.output import optional_stderr, say, warn
 from pmuscope.collecting import record
 
 if TYPE_CHECKING:
@@ -140,7 +140,8 @@ def command(
             )
             status = run.status()
     if not quiet:
-        summary.show(info)
+        with optional_stderr():
+            summary.show(info)
     warn(*info.warnings)
     if not quiet:
         verb = "branches" if trace_branches else "report"

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,8 +17,27 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def prepare_streams() -> None:
+    """A stream that was closed on us takes all and keeps nothing. Commands still find it closed."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115
+        stream.reconfigure(errors="backslashreplace")
+        setattr(sys, name, stream)
+
+
+@contextmanager
+def optional_stderr() -> Iterator[None]:
+    """Remarks that nobody can read any more must cost neither the recording nor the command's status."""
+    try:
+        yield
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
+
+
 def say(message: str) -> None:
-    print(f"pmuscope: {printable(message)}", file=sys.stderr)
+    with optional_stderr():
+        print(f"pmuscope: {printable(message)}", file=sys.stderr)
 
 
 def warn(*messages: str) -> None:

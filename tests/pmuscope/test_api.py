@@ -1,5 +1,7 @@
 import mmap
 import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -58,3 +60,14 @@ def test_collecting_gives_columns_and_leaks_nothing(build, tmp_path):
 def test_mistakes_raise_the_one_error(arguments):
     with pytest.raises(pmuscope.PmuscopeError):
         pmuscope.collect(**arguments)
+
+
+def test_an_interrupt_ends_the_command_too():
+    script = (
+        "import pmuscope, signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "try: pmuscope.collect(['sh', '-c', 'kill -INT $PPID; exec sleep 600'])\n"
+        "except KeyboardInterrupt: print('interrupted')"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60, check=True)
+    assert result.stdout == b"interrupted\n"

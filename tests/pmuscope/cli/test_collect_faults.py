@@ -191,3 +191,49 @@ def test_any_bytes_in_names(build):
     assert "\x1b" not in pmuscope("collect", "-e", "cpu-clock", "-o", output, "--", program, 200).stderr
     row = pmuscope_json("report", output, "--by", "process,function")["events"][0]["rows"][0]
     assert (row["process"], row["function"]) == ('\\xff\x1b[2J"\n=x', "long_phase")
+
+
+def test_a_stopped_command_still_gets_its_signal():
+    command = ["sh", "-c", "kill -STOP $$"]
+    pmuscope("collect", "-q", "--duration", 0.2, "--", *command, status=128 + signal.SIGTERM, timeout=60)
+
+
+def test_a_stderr_that_takes_nothing_costs_neither_profile_nor_status():
+    prefix = ["sh", "-c", 'exec "$@" 2>/dev/full', "sh"]
+    pmuscope("collect", "--", "sh", "-c", "exit 3", prefix=prefix, status=3)
+    assert open_profile("profile.pmu").exit_status == 3
+
+
+def test_switches_in_user_code_alone_are_said_to_be_zero():
+    assert "cs:u will read 0" in pmuscope("stat", "-e", "cs", "--", "true", prefix=unprivileged()).stderr
+
+
+def test_a_setuid_program_is_sampled_from_the_cpus_and_its_lost_total_is_explained(build):
+    require_root()
+    shutil.copy(build("frames"), "setuid")
+    os.chown("setuid", 65534, -1)
+    os.chmod("setuid", 0o4755)
+    if os.statvfs(".").f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    assert "setuid" in one_line(pmuscope("collect", "-q", "-e", "cpu-clock", "--", "./setuid", 500))
+    assert "long_phase" in open_profile("profile.pmu").columns()["function"]
+
+
+def test_tasks_outside_our_pid_namespace_do_not_lend_each_other_names(build):
+    require_root()
+    require_program("unshare")
+    arguments = ["-q", "-a", "-e", "cpu-clock", "--", "sh", "-c", "read line"]
+    with start(*arguments, prefix=["unshare", "-pf", "--mount-proc"], stdin=subprocess.PIPE) as process:
+        wait_until(Path("profile.pmu").exists)
+        subprocess.run([build("frames"), "200"], check=True)
+        assert "PID namespace" in process.communicate("\n")[1]
+    columns = open_profile("profile.pmu").columns()
+    assert set(columns["process"][columns["pid"] == 0]) == {"[outside]"}
+    assert "long_phase" not in columns["function"]
+
+
+def test_another_users_profile_is_explained():
+    require_root()
+    os.mkdir("profile.pmu", 0o700)
+    os.chown("profile.pmu", 65534, -1)
+    assert "private to its owner" in one_line(pmuscope("report", prefix=unprivileged(), status=1))
