@@ -4,6 +4,8 @@ A member of the counters' group reads the whole group at each switch, and the ti
 since the last reading to whatever was running.
 """
 
+from dataclasses import dataclass, field
+
 from collector._native import lib
 from collector.kernel.descriptor import TIMES, Descriptor, Site, opens, software_attr
 from collector.recording.opening import OpenEvents
@@ -11,15 +13,37 @@ from collector.recording.options import BASE_SAMPLE_TYPE
 from collector.recording.rings import Rings
 from collector.recording.timeline import Timeline
 
-DESCRIPTORS_FOR_A_TALLY = 2
+DESCRIPTORS_FOR_A_TALLY = 3
 _NEVER = 1 << 60
+_SECONDS_TO_JUDGE = 2
+_LOAD_TO_RETURN = 0.8
+
+
+@dataclass
+class _Trigger:
+    """One kind of switch, on every CPU. With a long period it still counts, and costs next to nothing."""
+
+    config: int
+    period: int = _NEVER
+    counts: dict[Descriptor, int] = field(default_factory=dict)
+
+    def busiest(self, place: int) -> int:
+        """The most switches on one CPU since the last call. `place` is the trigger's in its group."""
+        before = {descriptor: count for descriptor, count in self.counts.items() if descriptor.fd >= 0}
+        self.counts = {
+            descriptor: reading.values[place] if (reading := descriptor.read()) else count
+            for descriptor, count in before.items()
+        }
+        return max((self.counts[descriptor] - count for descriptor, count in before.items()), default=0)
+
+    def set_period(self, period: int) -> None:
+        for descriptor in self.counts if period != self.period else ():
+            descriptor.set_period(period)
+        self.period = period
 
 
 class Tallies:
     def __init__(self, timeline: Timeline, rings: Rings, events: OpenEvents, *, by_cgroup: bool) -> None:
-        self.is_paused = False
-        """Switches are counted but not recorded, so the tallies do not say whose the counts were."""
-        self._switches: dict[Descriptor, int] = {}
         self._rings, self._events = rings, events
         self._fields = {
             "sample_type": BASE_SAMPLE_TYPE
@@ -28,32 +52,46 @@ class Tallies:
             "read_format": TIMES | lib.PERF_FORMAT_GROUP | lib.PERF_FORMAT_ID,
         }
         self._stream = timeline.add_stream(**self._fields, sample_id_all=True, event=-1, role=lib.PM_TALLY)
-        # Linux 5.13 added the event for cgroup switches. Without it, every context switch does the job.
-        is_cheaper = by_cgroup and opens(software_attr(lib.PERF_COUNT_SW_CGROUP_SWITCHES))
-        self._switch = lib.PERF_COUNT_SW_CGROUP_SWITCHES if is_cheaper else lib.PERF_COUNT_SW_CONTEXT_SWITCHES
+        # Linux 5.13 added the event for cgroup switches. It is rarer, but misses a running task's move to
+        # another cgroup, which then gets all since the CPU's last reading. So it is the second choice.
+        self._triggers = [_Trigger(lib.PERF_COUNT_SW_CONTEXT_SWITCHES, period=1)]
+        if by_cgroup and opens(software_attr(lib.PERF_COUNT_SW_CGROUP_SWITCHES)):
+            self._triggers.append(_Trigger(lib.PERF_COUNT_SW_CGROUP_SWITCHES))
         # A CPU that stays with one task would otherwise report nothing.
-        self._timer_period = 499_999_993 if by_cgroup else 19_999_999
+        self._timer_period = 99_999_989 if by_cgroup else 19_999_999
+        self._seconds = 0.0
+
+    @property
+    def is_paused(self) -> bool:
+        """Switches are not recorded, so the tallies do not say whose the counts were."""
+        return all(trigger.period > 1 for trigger in self._triggers)
 
     def attach(self, leader: Descriptor, site: Site) -> None:
         """The group's members must have streams that name their events."""
-        timer = software_attr(lib.PERF_COUNT_SW_CPU_CLOCK, period=self._timer_period, **self._fields)
-        switch = software_attr(self._switch, period=_NEVER if self.is_paused else 1, **self._fields)
-        for attr in (timer, switch):
-            descriptor = self._events.open(None, attr, site, leader)
-            self._rings.attach(descriptor, site.cpu, self._stream)
-        self._switches[descriptor] = 0
+        self._join(leader, site, lib.PERF_COUNT_SW_CPU_CLOCK, self._timer_period)
+        for trigger in self._triggers:
+            trigger.counts[self._join(leader, site, trigger.config, trigger.period)] = 0
 
-    def limit_switches(self, rate: float, seconds: float) -> None:
-        """Pauses if any CPU passed `rate` in the last `seconds`, and resumes once all are well under it."""
-        most = 0
-        for trigger, before in list(self._switches.items()):
-            if trigger.fd < 0:
-                del self._switches[trigger]
-            elif reading := trigger.read():
-                self._switches[trigger] = reading.values[-1]  # it joined its group last
-                most = max(most, reading.values[-1] - before)
-        is_too_fast = most > rate * seconds * (0.8 if self.is_paused else 1)
-        if is_too_fast != self.is_paused:
-            self.is_paused = is_too_fast
-            for trigger in self._switches:
-                trigger.set_period(_NEVER if is_too_fast else 1)
+    def limit_switches(self, rate: float, elapsed: float) -> None:
+        """Uses the best trigger that stays under `rate` a second on every CPU, or else none."""
+        self._seconds += elapsed
+        if self._seconds < _SECONDS_TO_JUDGE:
+            return
+        allowed, self._seconds = rate * self._seconds, 0.0
+        periods = [_NEVER] * len(self._triggers)
+        loads = [t.busiest(place) / allowed for place, t in enumerate(self._triggers, -len(self._triggers))]
+        for choice, (trigger, load) in enumerate(zip(self._triggers, loads, strict=True)):
+            if load <= (1 if trigger.period == 1 else _LOAD_TO_RETURN):
+                # A few of the context switches still bound what a move can bring along.
+                periods[0], periods[choice] = 2 + round(4 * loads[0]), 1
+                break
+        # The new one starts before the old one stops.
+        for period, trigger in sorted(zip(periods, self._triggers, strict=True), key=lambda pair: pair[0]):
+            trigger.set_period(period)
+
+    def _join(self, leader: Descriptor, site: Site, config: int, period: int) -> Descriptor:
+        descriptor = self._events.open(
+            None, software_attr(config, period=period, **self._fields), site, leader
+        )
+        self._rings.attach(descriptor, site.cpu, self._stream)
+        return descriptor

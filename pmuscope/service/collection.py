@@ -85,13 +85,14 @@ class Collection:
 
     def take(self) -> Interval:
         recorder = self._recorder
+        # The counters come first: naming the samples takes a while, and the two should end together.
+        recorder.update_info()
+        seconds = time.monotonic() - self._taken_at
+        self._taken_at += seconds
         profile = recorder.take()
         recorder.symbolizer.expire()
         self._notices += recorder.symbolizer.warnings
         recorder.symbolizer.warnings.clear()
-        recorder.update_info()
-        seconds = time.monotonic() - self._taken_at
-        self._taken_at += seconds
 
         by_cpu: dict[int, Counts] = defaultdict(dict)
         events = [self._advance_event(index, by_cpu) for index in range(len(self.events))]

@@ -25,7 +25,7 @@ from pmuscope.service.windows import Windows
 if TYPE_CHECKING:
     from pmuscope.service.storage import Storage
 
-# With the half second that a cgroup's tally may lag, a scrape's figures stay under five seconds old.
+# With the time that an interval takes to read, a scrape's figures stay under five seconds old.
 INTERVAL_SECONDS = 3.0
 STALLED_SECONDS = 15.0
 _FLUSH_SECONDS = 20.0

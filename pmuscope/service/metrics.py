@@ -21,7 +21,7 @@ class Metrics(Collector):
         self._ledger = Ledger(cgroup_exists)
         self._refused: Mapping[str, str] = {}
         self._process = ProcessCollector(registry=None)
-        self._intervals = 0
+        self._intervals = self._measured_at = 0
         self._rendered = (-1, b"")
         # Two locks, so that a slow rendering holds up other scrapes but never collection.
         self._ledger_lock, self._render_lock = threading.Lock(), threading.Lock()
@@ -31,6 +31,7 @@ class Metrics(Collector):
             self._ledger.add(interval, Limits(config.max_cgroups, config.max_functions, config.expire_after))
             self._refused = refused
             self._intervals += 1
+            self._measured_at = interval.profile.info.end
 
     def render(self) -> bytes:
         with self._render_lock:
@@ -41,5 +42,12 @@ class Metrics(Collector):
     def collect(self) -> list[Metric]:
         with self._ledger_lock:
             measured = ledger_families(self._ledger, self._refused)
-        build = family("build_info", "The version that runs.", [({"version": __version__}, 1)])
-        return [*measured, *self._own_families(), build, *self._process.collect()]
+        return [
+            *measured,
+            family(
+                "measured_timestamp_seconds", "When these figures were read.", [({}, self._measured_at / 1e9)]
+            ),
+            family("build_info", "The version that runs.", [({"version": __version__}, 1)]),
+            *self._own_families(),
+            *self._process.collect(),
+        ]

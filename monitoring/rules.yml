@@ -1,0 +1,89 @@
+# Recording and alert rules. Add this file to `rule_files`; only PmuscopeDown needs the job's name.
+groups:
+  - name: pmuscope-recording
+    rules:
+      - record: instance_event:pmuscope_events:rate5m
+        expr: sum without (cpu) (rate(pmuscope_events_total[5m]))
+      - record: instance:pmuscope_cpu_seconds:rate5m
+        expr: sum without (cpu) (rate(pmuscope_cpu_seconds_total[5m]))
+      - record: instance:pmuscope_ipc:ratio_rate5m
+        expr: >-
+          instance_event:pmuscope_events:rate5m{event="instructions"}
+          / ignoring (event) (instance_event:pmuscope_events:rate5m{event="cycles"} > 0)
+      - record: cgroup:pmuscope_ipc:ratio_rate5m
+        expr: >-
+          rate(pmuscope_cgroup_events_total{event="instructions"}[5m])
+          / ignoring (event) (rate(pmuscope_cgroup_events_total{event="cycles"}[5m]) > 0)
+      - record: cgroup:pmuscope_cache_misses_per_kiloinstruction:ratio_rate5m
+        expr: >-
+          1000 * rate(pmuscope_cgroup_events_total{event="cache-misses"}[5m])
+          / ignoring (event) (rate(pmuscope_cgroup_events_total{event="instructions"}[5m]) > 0)
+      - record: cgroup:pmuscope_branch_misses_per_branch:ratio_rate5m
+        expr: >-
+          rate(pmuscope_cgroup_events_total{event="branch-misses"}[5m])
+          / ignoring (event) (rate(pmuscope_cgroup_events_total{event="branches"}[5m]) > 0)
+      - record: unit:pmuscope_cpu_seconds:rate5m
+        expr: >-
+          sum without (cgroup) (rate(pmuscope_cgroup_cpu_seconds_total[5m])
+          * on (job, instance, cgroup) group_left (unit) pmuscope_cgroup_info{unit!=""})
+
+  - name: pmuscope-alerts
+    rules:
+      - alert: PmuscopeDown
+        expr: up{job="pmuscope"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "pmuscope on {{ $labels.instance }} does not answer; see `journalctl -u pmuscope`"
+      - alert: PmuscopeStalled
+        expr: changes(pmuscope_measured_timestamp_seconds[5m]) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "pmuscope on {{ $labels.instance }} answers with old figures; restart it"
+      - alert: PmuscopeEventUnavailable
+        expr: pmuscope_event_available{reason!~"no_pmu|unsupported"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot count {{ $labels.event }} ({{ $labels.reason }}); run `pmuscope doctor`"
+      - alert: PmuscopeLowCoverage
+        expr: pmuscope_event_coverage_ratio < 0.9
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.event }} on {{ $labels.instance }} shares its counter, so it is an estimate; count fewer events"
+      - alert: PmuscopeSamplesLost
+        expr: rate(pmuscope_samples_lost_total[5m]) > 0.05 * rate(pmuscope_samples_total[5m])
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} loses samples of {{ $labels.event }}; lower collection.frequency"
+      - alert: PmuscopeStoreFailing
+        expr: rate(pmuscope_store_failures_total[5m]) + rate(pmuscope_parts_dropped_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is dropping profiles; its store's disk is full or slow"
+      - alert: PmuscopeReloadFailed
+        expr: pmuscope_config_last_reload_successful == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "pmuscope on {{ $labels.instance }} refused its configuration, and would not start with it"
+      - alert: PmuscopeCostly
+        expr: >-
+          rate(process_cpu_seconds_total[5m])
+          > on (job, instance) 0.025 * count by (job, instance) (pmuscope_cpu_seconds_total)
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "pmuscope uses over 2.5% of {{ $labels.instance }}; lower collection.frequency, or count fewer events"
+      - alert: PmuscopeIpcDropped
+        expr: >-
+          cgroup:pmuscope_ipc:ratio_rate5m < 0.6 * avg_over_time(cgroup:pmuscope_ipc:ratio_rate5m[6h] offset 1h)
+          and ignoring (event) rate(pmuscope_cgroup_events_total{event="cycles"}[5m]) > 1e9
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} gets 40% less done per cycle than earlier; see `pmuscope report`"

@@ -1,0 +1,139 @@
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from prometheus_client import generate_latest
+
+from analyzers.export.prometheus.families import ledger_families
+from analyzers.export.prometheus.labels import LONGEST_LABEL, owner_of
+from analyzers.export.prometheus.ledger import Ledger, Limits
+from tests.intervals import make_interval
+from tests.serving import Scrape
+
+LIMITS = Limits(cgroups=3, functions=3, expire_after=10)
+FUNCTIONS, CGROUPS = "pmuscope_function_events_total", "pmuscope_cgroup_events_total"
+ID = "0123456789abcdef" * 4
+POD = "1f0e2d3c-4b5a-6978-8796-a5b4c3d2e1f0"
+
+
+def scrape(ledger, *intervals, limits=LIMITS):
+    for interval in intervals:
+        ledger.add(interval, limits)
+    families = ledger_families(ledger, {})
+    return Scrape(generate_latest(SimpleNamespace(collect=lambda: families)).decode())
+
+
+def by(label, samples):
+    return {sample.labels[label]: sample.value for sample in samples}
+
+
+@pytest.fixture
+def ledger():
+    return Ledger(lambda path: not path.startswith(b"/dead"))
+
+
+def test_functions_come_and_go_and_no_counter_falls(ledger):
+    draw, highest, returns, last = random.Random(1), {}, 0, {}
+    for _ in range(200):
+        stacks = {f"f{draw.randrange(12)}": draw.choice([1, 10, 300]) for _ in range(4)}
+        now = scrape(ledger, make_interval(stacks))
+        assert len(now.select(FUNCTIONS)) <= 4
+        assert all(value >= highest.get(key, 0) for key, value in now.counters().items())
+        assert now.sum(FUNCTIONS) - sum(highest.get(k, 0) for k in now.counters() if k[0] == FUNCTIONS) == (
+            1000 * sum(stacks.values())
+        )
+        returns += len(now.counters().keys() & highest.keys() - last.keys())
+        highest.update(last := now.counters())
+    assert returns > 20
+
+
+def test_a_hot_newcomer_replaces_the_coldest(ledger):
+    steady = {"a": 50, "b": 40, "c": 5}
+    now = scrape(ledger, make_interval(steady), make_interval({**steady, "new": 60, "warm": 6}))
+    assert by("function", now.select(FUNCTIONS)) == {"a": 1e5, "b": 8e4, "new": 6e4, "other": 11e3}
+
+
+def test_cgroups_past_the_cap_add_up_in_other(ledger):
+    now = scrape(ledger, make_interval(cgroups={b"/%d" % n: {"cycles": n} for n in range(1, 7)}))
+    assert by("cgroup", now.select(CGROUPS)) == {"/6": 6, "/5": 5, "/4": 4, "other": 6}
+
+
+def test_removed_cgroups_expire_and_idle_ones_stay(ledger):
+    both = make_interval(cgroups={b"/dead": {"cycles": 1}, b"/idle": {"cycles": 1}})
+    assert set(by("cgroup", scrape(ledger, both, make_interval()).select(CGROUPS))) == {"/", "/dead", "/idle"}
+    assert set(by("cgroup", scrape(ledger, *[make_interval()] * 4).select(CGROUPS))) == {"/", "/idle"}
+
+
+def test_lower_caps_apply_at_once(ledger):
+    interval = make_interval({"a": 3, "b": 2, "c": 1}, {b"/%d" % n: {"cycles": n} for n in range(3)})
+    scrape(ledger, interval)
+    now = scrape(ledger, interval, interval, limits=Limits(1, 1, 10))
+    assert set(by("function", now.select(FUNCTIONS))) == {"a", "other"}
+    assert len(now.select(CGROUPS)) == 2
+
+
+def test_hostile_names_stay_text_and_those_that_collide_merge(ledger):
+    long = "x" * 600
+    stacks = {'say "hi"\n\\': 1, f"{long}1{long}": 2, f"{long}2{long}": 3}
+    now = scrape(ledger, make_interval(stacks, {b"/caf\xc3": {"cycles": 1}, b"/caf\\xc3": {"cycles": 2}}))
+    assert by("cgroup", now.select(CGROUPS)) == {"/caf\\xc3": 3}
+    functions = by("function", now.select(FUNCTIONS))
+    assert functions['say "hi"\n\\'] == 1000
+    assert functions[max(functions, key=len)] == 5000
+    assert max(map(len, functions)) <= LONGEST_LABEL
+
+
+def test_an_event_that_never_ran_is_unavailable_and_not_zero(ledger):
+    now = scrape(ledger, make_interval({"main": 0}, running=0.0))
+    assert by("reason", now.select("pmuscope_event_available")) == {"never_runs": 0}
+    assert not now.select("pmuscope_events_total") + now.select(CGROUPS) + now.select(FUNCTIONS)
+
+
+def test_coverage_is_recent(ledger):
+    shared = make_interval(running=0.5)
+    assert scrape(ledger, make_interval(), shared).sum("pmuscope_event_coverage_ratio") == 0.75
+    assert scrape(ledger, *[make_interval()] * 10).sum("pmuscope_event_coverage_ratio") == 1
+
+
+def branching(misses):
+    counts = {b"/app": {"branches": 1e6, "branch-misses": misses}}
+    return make_interval(cgroups=counts, events=("branches", "branch-misses"))
+
+
+def test_branch_phases_by_cgroup(ledger):
+    now = scrape(ledger, *[branching(1e4)] * 10, *[branching(2e5)] * 10)
+    assert now.sum("pmuscope_cgroup_branch_miss_ratio", cgroup="/app") == pytest.approx(0.105)
+    assert now.sum("pmuscope_cgroup_branch_miss_ratio_stddev") == pytest.approx(0.0975, abs=0.001)
+    assert now.sum("pmuscope_cgroup_branch_phase_changes_total") == 1
+
+
+def test_no_branch_series_without_counted_branches(ledger):
+    now = scrape(ledger, make_interval(), replace(branching(1e4), cgroups_are_estimated=True))
+    assert "branch_miss" not in now.text
+    assert now.sum("pmuscope_cgroup_estimated_seconds_total") == 3
+
+
+@pytest.mark.parametrize(
+    ("path", "unit", "container", "pod"),
+    [
+        ("/", "", "", ""),
+        ("/system.slice/nginx.service", "nginx.service", "", ""),
+        ("/system.slice/systemd-udevd.service/udev", "systemd-udevd.service", "", ""),
+        ("/user.slice/user-1000.slice/user@1000.service/app.slice/sync.service", "sync.service", "", ""),
+        (f"/docker/{ID}", "", ID, ""),
+        (f"/system.slice/docker-{ID}.scope", f"docker-{ID}.scope", ID, ""),
+        (f"/machine.slice/libpod-{ID}.scope/container", f"libpod-{ID}.scope", ID, ""),
+        (f"/machine.slice/libpod-conmon-{ID}.scope", f"libpod-conmon-{ID}.scope", "", ""),
+        (f"/kubepods/burstable/pod{POD}/{ID}", "", ID, POD),
+        (f"/kubepods/pod{POD.replace('-', '')}", "", "", POD.replace("-", "")),
+        (
+            f"/kubepods.slice/kubepods-besteffort-pod{POD.replace('-', '_')}.slice/cri-containerd-{ID}.scope",
+            f"cri-containerd-{ID}.scope",
+            ID,
+            POD,
+        ),
+    ],
+)
+def test_owners(path, unit, container, pod):
+    assert owner_of(path) == (unit, container, pod)

@@ -1,0 +1,45 @@
+"""Counts by cgroup from a PMU's driver, alone and while another program wants the counters."""
+
+import contextlib
+import subprocess
+
+import pytest
+
+from collector.events.parser import parse_events
+from collector.kernel.descriptor import Descriptor, Site, event_attr
+from tests.serving import Cgroups, serving
+
+pytestmark = pytest.mark.hardware
+
+LENGTH = 400_000_000
+
+
+def test_a_cgroups_instructions(guest, build, tmp_path):
+    def count(name):
+        subprocess.run([*cgroups.prefix(name), build("counted"), str(LENGTH)], check=True)
+        scrape = service.settled()
+        counted = scrape.sum(
+            "pmuscope_cgroup_events_total", event="instructions:u", cgroup=cgroups.label(name)
+        )
+        coverage = scrape.sum("pmuscope_event_coverage_ratio", event="instructions:u")
+        print(f"{name}: error {counted / LENGTH - 1:+.2%}, coverage {coverage:.2f}")
+        return scrape, counted, coverage
+
+    events = "{cycles,instructions:u},branch-misses,cpu-clock"
+    with contextlib.closing(Cgroups()) as cgroups, serving(tmp_path, "-e", events) as service:
+        scrape, counted, coverage = count("alone")
+        assert counted == pytest.approx(LENGTH, rel=0.01)
+        assert coverage > 0.99
+        sampled = scrape.sum(
+            "pmuscope_function_events_total", event="instructions:u", cgroup=cgroups.label("alone")
+        )
+        assert sampled == pytest.approx(LENGTH, rel=0.15)
+        assert scrape.select("pmuscope_event_available", event="branch-misses", reason="unsupported")
+
+        ((rival,),) = parse_events("instructions")
+        with contextlib.ExitStack() as rivals:
+            for cpu in (0, 1) * 8:
+                rivals.enter_context(Descriptor(event_attr(rival, rival.encodings[0]), Site(cpu=cpu)))
+            _, counted, coverage = count("shared")
+        assert counted == pytest.approx(LENGTH, rel=0.05)
+        assert coverage < 0.95

@@ -1,0 +1,153 @@
+"""A real Prometheus scrapes the service, and runs every rule and every query of the dashboard.
+
+A second target serves made-up hardware counts through the service's own exposition, so that the queries
+about cycles and misses have something to find on a machine with no PMU.
+"""
+
+import contextlib
+import json
+import re
+import socket
+import subprocess
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+import yaml
+
+from pmuscope.service.config import MetricsConfig
+from pmuscope.service.config_values import Address
+from pmuscope.service.metrics import Metrics
+from pmuscope.service.routes import Routes
+from pmuscope.service.server import Server
+from tests.intervals import GENERIC, make_interval
+from tests.serving import QUICK, Cgroups, eventually, fetch, serving
+from tests.support import ROOT, require_program, require_root
+
+RULES = ROOT / "monitoring/rules.yml"
+DASHBOARD = json.loads((ROOT / "monitoring/dashboard.json").read_text())
+PANELS = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
+COUNTS = {"cycles": 4e9, "instructions": 6e9, "cache-misses": 3e7, "branches": 1e9, "branch-misses": 2e7}
+
+
+class MadeUpHardware(Metrics):
+    def render(self):
+        cgroups = {b"/system.slice/app.service": COUNTS}
+        self.add(make_interval({"main;walk": 9}, cgroups, events=GENERIC), {}, MetricsConfig())
+        return super().render()
+
+
+class Prometheus:
+    def __init__(self, port, real, made_up):
+        self.url, self.real, self.made_up = f"http://127.0.0.1:{port}/api/v1", real, made_up
+
+    def ask(self, route, **parameters):
+        status, body = fetch(f"{self.url}/{route}?{urlencode(parameters)}")
+        assert status == 200, body
+        return json.loads(body)["data"]
+
+    def values(self, expression, instance):
+        variables = {"instance": instance, "cgroup": ".*", "event": "page-faults", "__rate_interval": "1m"}
+        query = re.sub(r"\$(\w+)", lambda name: variables[name[1]], expression)
+        return [float(series["value"][1]) for series in self.ask("query", query=query)["result"]]
+
+    def has_rates(self):
+        with contextlib.suppress(OSError, AssertionError):  # it is still starting
+            return all(
+                self.values(name, "")
+                for name in ("unit:pmuscope_cpu_seconds:rate5m", "cgroup:pmuscope_ipc:ratio_rate5m")
+            )
+
+
+@pytest.fixture(scope="module")
+def prometheus(tmp_path_factory, build):
+    require_root()
+    require_program("prometheus", "promtool")
+    folder = tmp_path_factory.mktemp("prometheus")
+    with contextlib.ExitStack() as stack:
+        cgroups = stack.enter_context(contextlib.closing(Cgroups()))
+        service = stack.enter_context(serving(folder, "--store", folder / "store", config=QUICK))
+        made_up = Server(Address("127.0.0.1", 0), Routes(MadeUpHardware(list), None, None).serve)
+        stack.callback(made_up.close)
+        made_up.start()
+        targets = [urlsplit(service.url).netloc, str(made_up.address)]
+        settings = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(RULES)],
+            "scrape_configs": [{"job_name": "pmuscope", "static_configs": [{"targets": targets}]}],
+        }
+        (folder / "prometheus.yml").write_text(yaml.dump(settings))
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        for command in (
+            [
+                "prometheus",
+                "--config.file=prometheus.yml",
+                "--storage.tsdb.path=data",
+                f"--web.listen-address=127.0.0.1:{port}",
+            ],
+            [*cgroups.prefix("busy.service"), build("tenant"), "fault", "1000000000"],
+        ):
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder))
+            stack.callback(process.kill)
+        running = Prometheus(port, *targets)
+        eventually(running.has_rates, 60)
+        yield running
+
+
+def test_every_panel_has_data(prometheus):
+    for panel in PANELS:
+        needs_pmu = "noValue" in panel["fieldConfig"]["defaults"]
+        for target in panel["targets"]:
+            values = prometheus.values(target["expr"], prometheus.made_up if needs_pmu else prometheus.real)
+            assert values and all(0 <= value < 1e12 for value in values), panel["title"]
+
+
+@pytest.mark.parametrize(
+    ("title", "expected"),
+    [
+        ("Instructions per cycle", 1.5),
+        ("Cache misses per 1,000 instructions", 5),
+        ("Branch-miss ratio", 0.02),
+    ],
+)
+def test_the_ratios_are_right(prometheus, title, expected):
+    for scope in ("host", "cgroup"):
+        (panel,) = (panel for panel in PANELS if panel["title"] == f"{title}, by {scope}")
+        assert prometheus.values(panel["targets"][0]["expr"], prometheus.made_up) == [pytest.approx(expected)]
+
+
+def test_every_variable_has_choices(prometheus):
+    for variable in DASHBOARD["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        assert prometheus.values(
+            f"count by ({label}) ({selector}) unless on ({label}) vector(0)", prometheus.real
+        )
+
+
+def test_every_rule_runs_and_every_recording_has_data(prometheus):
+    rules = [rule for group in prometheus.ask("rules")["groups"] for rule in group["rules"]]
+    assert len(rules) == RULES.read_text().count(" expr: ")
+    assert {rule["health"] for rule in rules} == {"ok"}
+    for rule in rules:
+        assert rule["type"] == "alerting" or prometheus.values(rule["name"], ""), rule["name"]
+    assert prometheus.values("up", "") == [1, 1]
+
+
+def test_promtool_accepts_the_metrics_and_the_manual_lists_them(prometheus):
+    texts = [fetch(f"http://{target}/metrics")[1] for target in (prometheus.real, prometheus.made_up)]
+    for text in texts:
+        subprocess.run(["promtool", "check", "metrics"], input=text, check=True)
+    exported = set(re.findall(r"^# TYPE (pmuscope_\w+)", b"".join(texts).decode(), re.MULTILINE))
+    assert exported <= set(re.findall(r"pmuscope_\w+", (ROOT / "docs/metrics.md").read_text()))
+    assert exported >= set(re.findall(r"(?<![:\w])pmuscope_\w+", RULES.read_text()))
+
+
+def test_promtool_accepts_the_rules_and_each_alert_fires():
+    require_program("promtool")
+    cases = Path(__file__).with_name("alerts.yml")
+    subprocess.run(["promtool", "check", "rules", RULES], check=True)
+    subprocess.run(["promtool", "test", "rules", cases], check=True)
+    assert set(re.findall(r"alert: (\w+)", RULES.read_text())) == set(
+        re.findall(r'alertname="(\w+)"', cases.read_text())
+    )

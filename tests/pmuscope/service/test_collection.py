@@ -1,0 +1,156 @@
+"""The running service's figures against the kernel's own."""
+
+import gzip
+import os
+import shutil
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from analyzers.export.pprof_schema import ProfileMessage
+from tests.serving import eventually
+from tests.support import pmuscope_json
+
+EVENTS, SECONDS = "pmuscope_cgroup_events_total", "pmuscope_cgroup_cpu_seconds_total"
+
+
+def run(command):
+    """The kernel's account of a command."""
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0
+    return usage
+
+
+def test_page_faults_of_competing_cgroups_are_within_one_percent(service, cgroups, tenant):
+    pages = {"a.service": 60_000, "a.service/child": 120_000, "b.service": 90_000}
+    commands = [[*cgroups.prefix(name), tenant, "fault", str(count)] for name, count in pages.items()]
+    with ThreadPoolExecutor() as pool:
+        usages = list(pool.map(run, commands))
+    scrape = service.settled()
+    for name, usage in zip(pages, usages, strict=True):
+        counted = scrape.sum(EVENTS, cgroup=cgroups.label(name), event="page-faults")
+        assert counted == pytest.approx(usage.ru_minflt + usage.ru_majflt, rel=0.01)
+    (info,) = scrape.select("pmuscope_cgroup_info", cgroup=cgroups.label("a.service/child"))
+    assert info.labels["unit"] == "a.service"
+
+
+def test_cpu_time_by_cgroup_and_function_leaves_out_idle_time(service, cgroups, tenant):
+    before = service.settled()
+    kernel_before = psutil.cpu_times()
+    run([*cgroups.prefix("busy"), tenant, "spin", "1"])
+    time.sleep(1)
+    after, kernel = service.settled(), psutil.cpu_times()
+    own = {"cgroup": cgroups.label("busy")}
+    assert after.sum(SECONDS, **own) == pytest.approx(1, rel=0.1)
+    sampled = after.sum("pmuscope_function_cpu_seconds_total", function="burn", binary=str(tenant), **own)
+    assert sampled == pytest.approx(1, rel=0.35)
+    elapsed = after.sum("pmuscope_measured_timestamp_seconds") - before.sum(
+        "pmuscope_measured_timestamp_seconds"
+    )
+    busy = elapsed * psutil.cpu_count() - (
+        kernel.idle + kernel.iowait - kernel_before.idle - kernel_before.iowait
+    )
+    slack = 0.3 * psutil.cpu_count()
+    by_cpu = after.sum("pmuscope_cpu_seconds_total") - before.sum("pmuscope_cpu_seconds_total")
+    assert by_cpu == pytest.approx(busy, abs=slack)
+    assert after.sum(SECONDS) == pytest.approx(after.sum("pmuscope_cpu_seconds_total"), abs=slack)
+    assert all(after.counters().get(key, value) >= value for key, value in before.counters().items())
+
+
+def test_a_task_that_moves_itself_brings_no_neighbours_faults_along(service, cgroups, tenant):
+    one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    with subprocess.Popen([*one_cpu, tenant, "fault", "100000000"]) as neighbour:
+        faults = sum(
+            run([*one_cpu, *cgroups.prefix("moved"), tenant, "fault", "100"]).ru_minflt for _ in range(10)
+        )
+        neighbour.kill()
+    assert 1000 < service.settled().sum(EVENTS, cgroup=cgroups.label("moved"), event="page-faults") <= faults
+
+
+def test_a_cgroup_that_is_made_again_is_still_measured(service, cgroups, tenant):
+    for _ in range(3):
+        run([*cgroups.prefix("again"), tenant, "fault", "20000"])
+        (cgroups.root / "again").rmdir()
+    counted = service.settled().sum(EVENTS, cgroup=cgroups.label("again"), event="page-faults")
+    assert counted == pytest.approx(60_000, rel=0.02)
+
+
+def test_descriptors_do_not_grow_with_cgroups(service, cgroups, tenant):
+    def events():
+        folder = f"/proc/{service.process.pid}/fd"
+        return sum("perf_event" in os.path.realpath(f"{folder}/{name}") for name in os.listdir(folder))
+
+    before = events()
+    names = [*map(str, range(200)), 'quo"te\\', os.fsdecode(b"caf\xc3")]
+    run([tenant, "visit", *(cgroups.prefix(name)[-1] for name in names)])
+    labels = {sample.labels["cgroup"] for sample in service.settled().select(EVENTS)}
+    assert labels >= {cgroups.label(name) for name in [*names[:-1], "caf\\xc3"]}
+    assert 0 < events() == before
+
+
+def test_heavy_switching_is_estimated_while_it_lasts(service, cgroups, tenant):
+    def estimated():
+        return service.metrics().sum("pmuscope_cgroup_estimated_seconds_total")
+
+    def has_calmed():
+        earlier = estimated()
+        service.settled()
+        return estimated() == earlier
+
+    before = estimated()
+    cgroups.prefix("pong")
+    usage = run([*cgroups.prefix("ping"), tenant, "bounce", "5", cgroups.root / "pong"])
+    scrape = service.settled()
+    assert estimated() - before > 1
+    seconds = [scrape.sum(SECONDS, cgroup=cgroups.label(name)) for name in ("ping", "pong")]
+    assert sum(seconds) == pytest.approx(usage.ru_utime + usage.ru_stime, rel=0.25)
+    assert min(seconds) > 0.25 * sum(seconds)
+    eventually(has_calmed)
+    calm = estimated()
+    run([*cgroups.prefix("after"), tenant, "fault", "50000"])
+    assert service.settled().sum(EVENTS, cgroup=cgroups.label("after")) == pytest.approx(50_000, rel=0.01)
+    assert estimated() == calm
+
+
+def test_pprof_has_the_next_seconds_only(service, cgroups, tenant):
+    run([*cgroups.prefix("earlier"), tenant, "spin", "0.3"])
+    with subprocess.Popen([*cgroups.prefix("now"), tenant, "spin", "30"]) as worker:
+        status, body = service.get("/debug/pprof/profile?seconds=1.5&event=cpu-clock")
+        worker.kill()
+    profile = ProfileMessage.FromString(gzip.decompress(body))
+    assert (status, profile.duration_nanos) == (200, 1_500_000_000)
+    assert [profile.string_table[kind.type] for kind in profile.sample_type] == ["cpu_clock"]
+    assert {"burn", "main", cgroups.label("now")} <= set(profile.string_table)
+    assert cgroups.label("earlier") not in profile.string_table
+    assert 0.1e9 < sum(sample.value[0] for sample in profile.sample) < 1.8e9 * psutil.cpu_count()
+
+
+def test_report_reads_the_live_store_after_the_binary_is_gone(service, folder, tenant, tmp_path):
+    program = shutil.copy(tenant, tmp_path / "gone")
+    run([program, "spin", "0.5"])
+    parts = service.settled().sum("pmuscope_store_parts_total")
+    os.unlink(program)
+    eventually(lambda: service.metrics().sum("pmuscope_store_parts_total") > parts + 1)
+    (event,) = pmuscope_json("report", folder / "store", "--since", "1h", "--event", "cpu-clock")["events"]
+    (row,) = (row for row in event["rows"] if (row["binary"], row["function"]) == (str(program), "burn"))
+    assert row["value"] == pytest.approx(0.5e9, rel=0.5)
+    assert event["coverage"] == pytest.approx(1, abs=0.15)
+
+
+def test_a_fifo_or_a_damaged_file_in_a_binarys_place_stalls_nothing(service, tenant, tmp_path):
+    fifo, damaged = (shutil.copy(tenant, tmp_path / name) for name in ("fifo", "damaged"))
+    with damaged.open("r+b") as file:  # the section table's offset and count, which no loader reads
+        file.seek(0x28)
+        file.write(b"\xff" * 8)
+        file.seek(0x3C)
+        file.write(b"\xff" * 4)
+    with subprocess.Popen([fifo, "spin", "0.2"]), subprocess.Popen([damaged, "spin", "0.2"]):
+        fifo.unlink()
+        os.mkfifo(fifo)
+    binaries = {s.labels["binary"] for s in service.settled().select("pmuscope_function_cpu_seconds_total")}
+    assert {str(fifo), str(damaged)} <= binaries
+    assert service.get("/healthz") == (200, b"ok\n")

@@ -1,0 +1,115 @@
+import contextlib
+import gzip
+import signal
+import socket
+import ssl
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+
+from pmuscope.service import server
+from pmuscope.service.config_values import Address
+from tests.serving import eventually, serving
+from tests.support import pmuscope, require_program
+
+
+def connect(service):
+    return socket.create_connection(("127.0.0.1", urlsplit(service.url).port), timeout=10)
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "text"),
+    [
+        ("/", 200, b"/metrics"),
+        ("/nothing", 404, b"no such page"),
+        ("/debug/pprof/profile?seconds=121", 400, b"at most 120"),
+        ("/debug/pprof/profile?seconds=nan", 400, b"above 0"),
+        ("/debug/pprof/profile?seconds=soon", 400, b"above 0"),
+        ("/debug/pprof/profile?event=wishes", 400, b"cpu-clock, page-faults"),
+    ],
+)
+def test_routes(service, path, status, text):
+    answer = service.get(path)
+    assert answer[0] == status
+    assert text in answer[1]
+
+
+def test_metrics_are_compressed_on_request(service):
+    assert b"pmuscope_samples_total" in gzip.decompress(
+        service.get("/metrics", **{"Accept-Encoding": "gzip"})[1]
+    )
+
+
+def test_few_profiles_run_at_once_and_a_client_that_leaves_frees_its_place(service):
+    with ThreadPoolExecutor(6) as pool:
+        statuses = pool.map(lambda _: service.get("/debug/pprof/profile?seconds=1")[0], range(6))
+        assert sorted(statuses) == [200] * 4 + [429] * 2
+    with contextlib.ExitStack() as clients:
+        for _ in range(4):
+            clients.enter_context(connect(service)).sendall(
+                b"GET /debug/pprof/profile?seconds=99 HTTP/1.1\r\n\r\n"
+            )
+    eventually(lambda: service.get("/debug/pprof/profile?seconds=0.1")[0] == 200, 10)
+
+
+def test_idle_clients_are_evicted_first(service):
+    with contextlib.ExitStack() as clients:
+        working = clients.enter_context(connect(service))
+        working.sendall(b"GET /debug/pprof/profile?seconds=1 HTTP/1.1\r\n\r\n")
+        service.metrics()
+        idle = [clients.enter_context(connect(service)) for _ in range(3 * server.MOST_CONNECTIONS)]
+        idle[-1].sendall(b"GET /metr")
+        assert service.get("/healthz")[0] == 200
+        assert idle[0].recv(1) == b""
+        assert working.recv(12) == b"HTTP/1.1 200"
+
+
+def test_a_client_that_trickles_is_timed_out(monkeypatch):
+    monkeypatch.setattr(server, "IDLE_SECONDS", 0.2)
+    own = server.Server(Address("127.0.0.1", 0), lambda client: client.socket.makefile("rb").readline())
+    own.start()
+    with (
+        contextlib.closing(own),
+        socket.create_connection(own.address) as client,
+        pytest.raises(ConnectionError),
+    ):
+        eventually(lambda: client.sendall(b"x"), 10)
+
+
+def test_a_port_or_a_store_in_use_gives_one_line(service, folder):
+    port = pmuscope("serve", "--listen", urlsplit(service.url).netloc, status=1).stderr
+    store = pmuscope("serve", "--listen", "127.0.0.1:0", "--store", folder / "store", status=1).stderr
+    assert [len(text.splitlines()) for text in (port, store)] == [1, 1]
+    assert "the port is in use" in port
+    assert "another pmuscope is writing to the store" in store
+
+
+def certify(folder, name):
+    require_program("openssl")
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
+    files = ["-out", f"{name}.pem", "-keyout", f"{name}.key", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request.split(), *files], cwd=folder, check=True, capture_output=True)
+
+
+def client(folder, name=None):
+    context = ssl.create_default_context(cafile=folder / "server.pem")
+    if name:
+        context.load_cert_chain(folder / f"{name}.pem", folder / f"{name}.key")
+    return context
+
+
+def test_tls_with_client_certificates(tmp_path):
+    for name in ("server", "friend", "stranger"):
+        certify(tmp_path, name)
+    config = "[http]\ntls_certificate = 'server.pem'\ntls_key = 'server.key'\ntls_client_ca = 'friend.pem'"
+    with serving(tmp_path, config=config) as service, connect(service):  # which never shakes hands
+        assert service.get("/healthz", context=client(tmp_path, "friend"))[0] == 200
+        for name in (None, "stranger"):
+            with pytest.raises(OSError):
+                service.get("/healthz", context=client(tmp_path, name))
+        certify(tmp_path, "server")
+        service.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "reloaded" in service.log)
+        assert service.get("/healthz", context=client(tmp_path, "friend"))[0] == 200
