@@ -3,8 +3,9 @@
 import enum
 import struct
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from collector.profile.model import Integers
 HISTORY_DEPTH = 16
 NO_BRANCH, NOT_TAKEN, TAKEN = range(3)
 Records = NDArray[Any]
+_BATCH_BYTES = 16 << 20
 
 
 class _Kind(enum.IntEnum):
@@ -30,7 +32,7 @@ class _Kind(enum.IntEnum):
 _HEAD = struct.Struct("II")
 _MODULE = struct.Struct("qqqQQ")
 _UNDECODED = struct.Struct("qqq")
-_RUN = np.dtype(
+RUN = np.dtype(
     [
         ("key", "i8"),
         ("module", "i8"),
@@ -42,7 +44,7 @@ _RUN = np.dtype(
 )
 _SLICE_HEAD = np.dtype([("time", "i8"), ("pid", "i8"), ("tid", "i8"), ("process", "S16")])
 _SLICE_ROW = np.dtype([("run", "i8"), ("executions", "i8"), ("mispredicted", "i8")])
-_HISTORY = np.dtype(
+HISTORY = np.dtype(
     [
         *((name, "i8") for name in ("weight", "run", "earlier_run")),
         ("branch_runs", "i8", HISTORY_DEPTH),
@@ -60,42 +62,49 @@ class Undecoded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trace:
+class Batch:
+    """Consecutive records. A slice's runs are described in its own batch or an earlier one."""
+
     modules: dict[int, MappedFile]
     runs: Records
-    """Each once, sorted by key."""
     slices: Records
     """One thread's each, in the order that they ended."""
     rows: Records
     slice_of_row: Integers
     histories: Records
     undecoded: list[Undecoded]
-    processes: int
-    unfinished: int
-    """Processes whose last records are missing."""
+    begun: int
+    ended: int
+    """Processes, as is `begun`."""
 
 
-def parse_trace(data: memoryview) -> Trace:
-    """A last record that is cut short is left out."""
+def read_batches(file: IO[bytes]) -> Iterator[Batch]:
+    """At least one batch. A last record that is cut short is left out."""
     bodies: dict[int, list[memoryview]] = defaultdict(list)
-    position = 0
-    while position + _HEAD.size <= len(data):
-        kind, size = _HEAD.unpack_from(data, position)
-        position += _HEAD.size + size
-        if position <= len(data):
-            bodies[kind].append(data[position - size : position])
-    runs = _join(bodies[_Kind.RUNS], _RUN)
+    held = 0
+    while len(head := file.read(_HEAD.size)) == _HEAD.size:
+        kind, size = _HEAD.unpack(head)
+        if len(body := file.read(size)) < size:
+            break
+        bodies[kind].append(memoryview(body))
+        if (held := held + size) >= _BATCH_BYTES:
+            yield _batch(bodies)
+            bodies, held = defaultdict(list), 0
+    yield _batch(bodies)
+
+
+def _batch(bodies: dict[int, list[memoryview]]) -> Batch:
     rows = [body[_SLICE_HEAD.itemsize :] for body in bodies[_Kind.SLICE]]
-    return Trace(
+    return Batch(
         modules=dict(map(_module, reversed(bodies[_Kind.MODULE]))),  # the earliest mapping stands
-        runs=runs[np.unique(runs["key"], return_index=True)[1]],
+        runs=_join(bodies[_Kind.RUNS], RUN),
         slices=_join([body[: _SLICE_HEAD.itemsize] for body in bodies[_Kind.SLICE]], _SLICE_HEAD),
         rows=_join(rows, _SLICE_ROW),
         slice_of_row=np.repeat(np.arange(len(rows)), [len(body) // _SLICE_ROW.itemsize for body in rows]),
-        histories=_join(bodies[_Kind.HISTORIES], _HISTORY),
+        histories=_join(bodies[_Kind.HISTORIES], HISTORY),
         undecoded=[Undecoded(*_UNDECODED.unpack(body)) for body in bodies[_Kind.UNDECODED]],
-        processes=len(bodies[_Kind.BEGIN]),
-        unfinished=len(bodies[_Kind.BEGIN]) - len(bodies[_Kind.END]),
+        begun=len(bodies[_Kind.BEGIN]),
+        ended=len(bodies[_Kind.END]),
     )
 
 

@@ -12,18 +12,21 @@ from collector.binaries.symbolizer import Symbolizer
 from collector.errors import CommandError, PmuscopeError
 from collector.profile.info import RecordingInfo
 from collector.profile.model import Profile, as_text
-from collector.tracing.records import Trace, parse_trace
+from collector.tracing.records import read_batches
 from collector.tracing.tables import assemble
+from collector.tracing.trace import MOST_TASKS, Trace
 
 _EVEX_PREFIX = 0x62
 
 
 def profile_of(file: IO[bytes], argv: Sequence[str], info: RecordingInfo, shortest_slice: int) -> Profile:
     info.target = as_text(os.fsencode(shlex.join(argv)))
-    trace = parse_trace(memoryview(file.read()))
+    trace = Trace(shortest_slice, info.seed)
+    for batch in read_batches(file):
+        trace.add(batch)
     _explain_gaps(trace, argv[0], info)
     with closing(Symbolizer(live=False)) as symbolizer:
-        profile = assemble(trace, symbolizer.resolve, info, shortest_slice)
+        profile = assemble(trace, symbolizer.resolve, info)
         symbolizer.keep_binaries()
     profile.info.warnings += symbolizer.warnings
     return profile
@@ -39,11 +42,11 @@ def _explain_gaps(trace: Trace, name: str, info: RecordingInfo) -> None:
         if info.exit_status in (126, 127):
             raise CommandError(message, info.exit_status)
         raise PmuscopeError(message)
-    if not len(trace.rows):
+    if not len(trace.by_task["run"]):
         raise PmuscopeError(
             f"{name} ended with status {info.exit_status} before any branch was recorded; {why}"
         )
-    for module, offset, first_byte in trace.undecoded[:1]:
+    for module, offset, first_byte in trace.undecoded:
         place = f"{Path(as_text(trace.modules[module].path)).name} at file offset {offset:#x}"
         if first_byte == _EVEX_PREFIX and info.machine.architecture == "x86_64":
             cause, remedy = "an AVX-512 instruction", "rebuild with -mno-avx512f or -march=x86-64-v3"
@@ -58,3 +61,5 @@ def _explain_gaps(trace: Trace, name: str, info: RecordingInfo) -> None:
             f"the trace lacks the last branches of {trace.unfinished} process(es), which were killed, "
             f"outlived the command, or filled {tempfile.gettempdir()}; otherwise {why}"
         )
+    if trace.has_pooled_tasks:
+        info.warn(f"threads after the first {MOST_TASKS} are counted together, by program, under PID -1")

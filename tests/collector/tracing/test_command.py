@@ -1,3 +1,4 @@
+import io
 import os
 import platform
 import shutil
@@ -9,11 +10,11 @@ import numpy as np
 import pytest
 
 from collector.errors import CommandError, PmuscopeError
+from collector.profile.info import RecordingInfo
 from collector.profile.reader import read_profile
 from collector.profile.writer import ProfileWriter
-from collector.tracing import command, tool
+from collector.tracing import command, records, result, tool, trace
 from collector.tracing.command import trace_command
-from collector.tracing.records import parse_trace
 from tests.support import require_program
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 code")
@@ -169,8 +170,37 @@ def test_no_valgrind_and_no_cache_name_the_remedy(program, monkeypatch, tmp_path
 
 
 def test_a_record_that_is_cut_short_is_left_out():
-    trace = parse_trace(memoryview(np.array([0, 0, 4, 4000, 1, 2], np.uint32).tobytes()))
-    assert (trace.processes, trace.unfinished, len(trace.slices)) == (1, 1, 0)
+    (batch,) = records.read_batches(io.BytesIO(np.array([0, 0, 4, 4000, 1, 2], np.uint32).tobytes()))
+    assert (batch.begun, batch.ended, len(batch.slices)) == (1, 0, 0)
+
+
+def test_many_processes_are_added_up_in_bounded_tables(program, monkeypatch):
+    raw = []
+    monkeypatch.setattr(result, "read_batches", lambda file: raw.append(file.read()) or again())
+
+    def again():
+        return records.read_batches(io.BytesIO(raw[0]))
+
+    monkeypatch.setattr(command, "SHORTEST_SLICE", 100)
+    monkeypatch.setattr(trace, "MOST_SLICES", 8)
+    whole = trace_command(["sh", "-c", "/bin/true; /bin/true; /bin/true"])
+    monkeypatch.setattr(records, "_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(trace, "MOST_TASKS", 2)
+    monkeypatch.setattr(trace, "MOST_HISTORIES", 50)
+    folded = result.profile_of(io.BytesIO(), ["sh"], RecordingInfo("trace", seed=1), 100)
+
+    assert len(list(again())) > 10
+    for name in ("trace_slices", "trace_instructions"):
+        np.testing.assert_equal(folded.tables[name], whole.tables[name])
+    assert [event.total for event in folded.info.events] == [event.total for event in whole.info.events]
+    assert len(folded.tasks) <= 4 < len(whole.tasks)
+    assert "counted together" in folded.info.warnings[0]
+    assert (
+        10
+        < len(folded.tables["trace_histories"]["depth"])
+        <= 50
+        < len(whole.tables["trace_histories"]["depth"])
+    )
 
 
 def test_the_tracer_compiles_cleanly_for_arm64(program, tmp_path):
