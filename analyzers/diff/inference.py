@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from analyzers.diff.student import critical_95, two_sided_p
+from analyzers.diff.significance import critical_95, two_sided_p
 from analyzers.intervals import Floats
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -78,9 +78,10 @@ class Findings:
     """The standard deviation of a run's total."""
 
 
-def infer(runs: Runs, prior_noise: float, budget: float = 1.0) -> Findings:
+def infer(runs: Runs, prior_noise: float, budget: float = 1.0, pace: Floats | None = None) -> Findings:
     """`prior_noise` is how much runs are taken to differ before any is seen, and `budget` is this
-    event's part of the false discovery rate. Every row has some cost."""
+    event's part of the false discovery rate. Every row has some cost. `pace` is a column with the
+    factor that each run's rows share, where the caller knows it better than the totals show it."""
     if not runs.degrees:
         prior_noise *= UNMEASURED_MARGIN
     before, after = runs.means(runs.cost)
@@ -94,7 +95,7 @@ def infer(runs: Runs, prior_noise: float, budget: float = 1.0) -> Findings:
     shared = float(run_variance[0]) * runs.to_difference
 
     least_excess = (prior_noise / 2) ** 2
-    own, sampling = _own_variances(runs, speed, least_excess)
+    own, sampling = _own_variances(runs, speed if pace is None else pace, least_excess)
     shifts, shift_variances = _drift(runs, own * runs.to_difference, shared, run_degrees)
     variance = np.append(own * runs.to_difference + shift_variances, shared)
     own_degrees = _degrees(own, sampling + least_excess, sampling, runs.degrees)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from analyzers.diff.inference import Runs, infer
-from analyzers.diff.student import critical_95, two_sided_p
+from analyzers.diff.significance import critical_95, two_sided_p
 
 LONG_TAIL = 1 / np.arange(1, 301) ** 1.3
 PROGRAMS = {"one": [1], "two": [1, 1], "dominant": [9, 1], "four": [4, 3, 2, 1], "long tail": LONG_TAIL}

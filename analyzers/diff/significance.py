@@ -1,11 +1,9 @@
-"""Student's t distribution, from the finite series that it has for even degrees of freedom."""
-
-import functools
+"""p-values and critical values for many rows at once."""
 
 import numpy as np
 
 from analyzers.intervals import Floats
-from collector.profile.model import Integers
+from analyzers.student import t_95
 
 # Beyond this the distribution barely changes, and the series only gets longer.
 MAX_DEGREES = 60
@@ -17,6 +15,7 @@ def _terms(degrees: Floats) -> Floats:
 
 
 def two_sided_p(t: Floats, degrees: Floats) -> Floats:
+    """From the finite series that Student's t has for even degrees of freedom."""
     terms = _terms(degrees)
     cosine_squared = 2 * terms / (2 * terms + t * t)
     term, series = np.ones_like(t), np.ones_like(t)
@@ -28,14 +27,4 @@ def two_sided_p(t: Floats, degrees: Floats) -> Floats:
 
 def critical_95(degrees: Floats) -> Floats:
     """The `t` whose two-sided p is 0.05."""
-    terms: Integers = _terms(degrees).astype(np.int64)
-    return _critical_table()[terms]
-
-
-@functools.cache
-def _critical_table() -> Floats:
-    degrees = np.arange(0.0, MAX_DEGREES + 1, 2)
-    t = np.zeros(len(degrees))
-    for step in 4 * 0.5 ** np.arange(30):
-        t += step * (two_sided_p(t + step, degrees) > 0.05)
-    return t
+    return np.array([t_95(2 * int(terms)) for terms in _terms(degrees).tolist()])
