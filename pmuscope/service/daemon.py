@@ -13,7 +13,7 @@ from prometheus_client.core import Metric
 from analyzers.export.prometheus.families import family
 from collector.errors import PmuscopeError
 from pmuscope.service.collection import Collection
-from pmuscope.service.config import Config, StoreConfig
+from pmuscope.service.config import Config, PyroscopeConfig, StoreConfig
 from pmuscope.service.memory import release_memory
 from pmuscope.service.metrics import Metrics
 from pmuscope.service.notify import notify, watchdog_seconds
@@ -23,6 +23,7 @@ from pmuscope.service.server import Server, tls_context
 from pmuscope.service.windows import Windows
 
 if TYPE_CHECKING:
+    from pmuscope.service.pyroscope import Pusher
     from pmuscope.service.storage import Storage
 
 # With the time that an interval takes to read, a scrape's figures stay under five seconds old.
@@ -54,6 +55,8 @@ class Service:
             self._storage = self._open_storage(config.store, on_failure)
             self._collection = Collection(config.collection)
             on_failure.pop_all()
+        self._pusher: Pusher | None = None
+        self._configure_pusher(config.pyroscope)
 
     def is_healthy(self) -> bool:
         return time.monotonic() - self._progress_at < STALLED_SECONDS
@@ -83,7 +86,7 @@ class Service:
 
     @property
     def _sinks(self) -> list[Sink]:
-        return [sink for sink in (self._storage,) if sink]
+        return [sink for sink in (self._storage, self._pusher) if sink]
 
     def _next_message(self) -> int | None:
         """None when it is time for an interval."""
@@ -130,6 +133,15 @@ class Service:
 
         return on_failure.enter_context(contextlib.closing(Storage(config.path, config, self._log)))
 
+    def _configure_pusher(self, config: PyroscopeConfig) -> None:
+        """Once made it stays, so that a reload neither waits for its server nor loses its queue."""
+        if self._pusher:
+            self._pusher.config = config
+        elif config.url:
+            from pmuscope.service.pyroscope import Pusher
+
+            self._pusher = Pusher(config, self._log)
+
     def _reload(self) -> None:
         try:
             self._apply(self._load_config())
@@ -161,6 +173,7 @@ class Service:
             self._storage.close()
         if storage:
             storage.config = config.store
+        self._configure_pusher(config.pyroscope)
         self._storage, self._config, self._windows.config = storage, config, config.http
 
     def _replace_collection(self, new: Collection) -> None:
