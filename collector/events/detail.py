@@ -33,8 +33,8 @@ def detail_groups(
     if not groups:
         raise PmuscopeError(
             "--instruction-detail needs Intel PEBS, AMD IBS or Arm SPE, and this machine exposes none, as is "
-            "usual in a VM; for time per execution, give `pmuscope pipeline` a --trace-branches profile and a "
-            "cpu-clock one"
+            "usual in a VM; for time per execution, give `pmuscope pipeline` a --trace-branches profile "
+            "and a cpu-clock one"
         )
     others = others or parse_events(_COMPANIONS, sysfs)
     if is_ibs(groups[0][0]):
@@ -60,7 +60,7 @@ def _spe(pmus: Pmus, period: int) -> list[EventGroup]:
 
 
 def _ibs(pmus: Pmus) -> list[EventGroup]:
-    """Counting ops, not cycles, picks each alike and turns the jitter on. `swfilt` allows user-only events."""
+    """Counting ops picks each alike and turns the jitter on. `swfilt` allows user-only events."""
     terms = {"ibs_op": "cnt_ctl", "ibs_fetch": "rand_en"}
     events = [_switches(pmu, terms[name], "swfilt") for name in IBS_PMUS for pmu in pmus.named(name)]
     return parse_events(",".join(events), pmus.sysfs) if events else []

@@ -49,8 +49,8 @@ def spe_warnings(decoders: list[Any]) -> list[str]:
     messages = {
         "unknown_packets": "skipped {:,} Arm SPE packets of unknown kinds",
         "broken_records": "skipped {:,} Arm SPE records that are cut short or have no address",
-        "truncations": "Arm SPE stopped {:,} times for a full buffer, so busy moments are under-counted; lower the rate",
-        "collisions": "Arm SPE dropped samples that overlapped in {:,} spans, so slow moments are under-counted; lower the rate",
+        "truncations": "Arm SPE stopped {:,} times for a full buffer, and missed what ran; lower the rate",
+        "collisions": "Arm SPE dropped samples behind slow ones in {:,} spans; lower the rate",
     }
     counts = {name: sum(getattr(decoder, name) for decoder in decoders) for name in messages}
     return [messages[name].format(count) for name, count in counts.items() if count]
@@ -103,8 +103,8 @@ class SpeRings:
         found = spe_warnings(self._decoders)
         if ownerless := sum(decoder.without_context for decoder in self._decoders):
             found.append(
-                f"{ownerless:,} Arm SPE records do not say whose they are, so user code has no names; sample a "
-                "command or -p, or use a kernel built with CONFIG_PID_IN_CONTEXTIDR"
+                f"{ownerless:,} Arm SPE records do not say whose they are, so user code has no names; "
+                "sample a command or -p, or use a kernel built with CONFIG_PID_IN_CONTEXTIDR"
             )
         return found
 

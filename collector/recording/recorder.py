@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from collector._native import ffi
 from collector.binaries.unwinding import short_stack_warnings
+from collector.events.detail import is_spe
 from collector.events.model import Event, EventKind
 from collector.kernel.cgroups import CgroupPaths
 from collector.kernel.cpus import present_cpus
@@ -18,6 +19,7 @@ from collector.kernel.probe import may_watch_cpus
 from collector.profile.caveats import caveats
 from collector.profile.info import EventInfo, RecordingInfo
 from collector.recording.counting import Counters, counted_levels, unseen_time
+from collector.recording.detail import detail_notes
 from collector.recording.layout import Unit, lay_out
 from collector.recording.meters import Count
 from collector.recording.options import SamplingOptions
@@ -85,6 +87,7 @@ class Recorder:
             call_graph=options.call_graph,
             seed=seed,
             complete=False,
+            notes=detail_notes(selection.events),
         )
         self.cgroup_counts: Counter[tuple[int, int]] = Counter()
         """With `count_by_cgroup`: by event and cgroup ID, since the caller last cleared it."""
@@ -189,7 +192,7 @@ class Recorder:
         own = [line for s in self._sampled for line in caveats(s.info) or self._coverage_warning(s)]
         own += unseen_time(self._target, (sampled.event for sampled in self._sampled), counts)
         own += short_stack_warnings(self._short_stacks, self._unwound_stacks)
-        self.info.warnings = own + self._warnings
+        self.info.warnings = own + self.sampler.spe.warnings() + self._warnings
 
     def counts_by_cpu(self, index: int) -> dict[int, Count]:
         """As of the last `update_info`."""
@@ -225,6 +228,8 @@ class Recorder:
         info.running, info.total_is_estimate = count.coverage, count.is_scaled
         if sampled.unit.is_tallied and self._target.follows_tasks:
             total, info.total_is_estimate = sampled.tallied, True
+        elif is_spe(sampled.event):  # it counts nothing
+            total, info.total_is_estimate = sampled.weight, True
         elif sampled.event.kind == EventKind.CLOCK and not all(counted_levels(sampled.event)):
             seen = sampled.weight + sampled.filtered_weight
             by_samples = seen and is_split_by_samples(sampled.event, sampled.unit)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from collector.binaries.unwinding import DEFAULT_STACK_BYTES, MAX_STACK_BYTES
+from collector.events.detail import detail_groups
 from collector.events.model import EventGroup
 from collector.profile.info import RecordingInfo
 from collector.recording.options import SamplingOptions
@@ -81,6 +82,11 @@ class _Summary:
     "-d", "--data", "data_addresses", is_flag=True, help="Record data addresses, latency and source."
 )
 @click.option(
+    "--instruction-detail",
+    is_flag=True,
+    help="Follow sampled instructions with PEBS, IBS or SPE; implies -d.",
+)
+@click.option(
     "--trace-branches", is_flag=True, help="Trace every conditional branch under Valgrind; needs no PMU."
 )
 @click.option(
@@ -94,6 +100,7 @@ class _Summary:
 def command(
     groups: list[EventGroup],
     subject: Subject,
+    instruction_detail: bool,
     trace_branches: bool,
     predictor: Literal["gshare", "perceptron"] | None,
     seed: int | None,
@@ -115,14 +122,17 @@ def command(
     signals, summary = Signals(), _Summary()
     on_part = (lambda part: None) if quiet else summary.add
     if trace_branches:
-        if groups or any(sampling.values()) or subject != Subject(subject.argv, []):
+        if groups or instruction_detail or any(sampling.values()) or subject != Subject(subject.argv, []):
             raise click.UsageError("--trace-branches takes a command, and no events, rates or other targets")
         info = _trace(subject, predictor or "gshare", seed, output, signals, on_part)
         status = info.exit_status or 0
     else:
         if predictor:
             raise click.UsageError("--predictor goes with --trace-branches")
+        sampling["data_addresses"] |= instruction_detail
         options = _sampling_options(seed=seed, **sampling)
+        if instruction_detail:
+            groups = detail_groups(groups, options.period, options.frequency)
         with Run(subject) as run:
             signals.pass_to(run)
             # The command has its own environment by now. NumPy's idle threads would compete with it.
@@ -144,7 +154,7 @@ def command(
             summary.show(info)
     warn(*info.warnings)
     if not quiet:
-        verb = "branches" if trace_branches else "report"
+        verb = "branches" if trace_branches else "pipeline" if instruction_detail else "report"
         say(f"wrote {output}; next: pmuscope {verb} {shlex.quote(str(output))}")
     sys.exit(status)
 
