@@ -21,6 +21,7 @@ from collector.profile.times import SECOND
 DAY_NOISE = 0.05
 """How much days are taken to differ until they show otherwise."""
 MOST_ROWS = 100_000
+_SOLID_SAMPLES, _FEWEST_SOLID_ROWS = 100, 5
 _HOUR = 3600 * SECOND
 
 
@@ -65,10 +66,20 @@ def _compare(sums: EventSums, is_after: Any, budget: float) -> EventChanges:
     if estimated := bool(info.running < 1 or info.lost or info.throttles):
         scale *= np.maximum(np.array(sums.counted, np.float64) / np.maximum(value[:, -1], 1), 1)[:, None]
     runs = Runs(value[:, used] * scale, squares[:, used] * scale**2, samples[:, used], is_after)
-    found = infer(runs, DAY_NOISE, budget)
+    found = infer(runs, DAY_NOISE, budget, _pace(runs))
     *rows, total = _rows(found, runs, [sums.labels[row] for row in used])
     rows.sort(key=lambda row: (not row["significant"], -abs(row["after"] - row["before"])))
     return EventChanges(info, estimated, _rounded(found.run_noise), _rounded(found.drift), total, rows)
+
+
+def _pace(runs: Runs) -> Floats | None:
+    """How busy each day was, by the median row. By the total, one batch job that comes and goes would make
+    every other row look unsteady."""
+    is_solid = runs.samples.min(axis=0) >= _SOLID_SAMPLES
+    if is_solid.sum() < _FEWEST_SOLID_ROWS:
+        return None
+    pace: Floats = np.median(runs.cost[:, is_solid] / runs.expected(runs.cost)[:, is_solid], 1, keepdims=True)
+    return pace
 
 
 def _host_hours(sums: EventSums) -> Floats:

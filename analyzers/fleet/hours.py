@@ -136,21 +136,19 @@ class _Reader:
 
     def _read_part(self, part: Place) -> list[Any]:
         try:
-            raw = part.read()
+            with part.open() as file:
+                # On S3, a row group's columns are fetched together.
+                parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=bool(part.s3))
+                return list(self._sum_row_groups(parquet))
         except FileNotFoundError:
             raise
-        except OSError as error:
-            self.receipt.problems.append(f"cannot read {part}: {reason(error)}")
-            return []
-        try:
-            return list(self._sum_row_groups(raw))
-        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
-            self.receipt.problems.append(f"{part} is damaged")
+        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+            cause = isinstance(error, OSError) and error.strerror
+            self.receipt.problems.append(f"cannot read {part}: {cause}" if cause else f"{part} is damaged")
             return []
 
-    def _sum_row_groups(self, raw: bytes) -> Iterator[Any]:
+    def _sum_row_groups(self, file: Any) -> Iterator[Any]:
         labels = ["event", *(name for name in self._question.fields if name != "host")]
-        file = pq.ParquetFile(pa.BufferReader(raw), page_checksum_verification=True, pre_buffer=False)
         for group in range(file.num_row_groups):
             rows = file.read_row_group(group, [*labels, "time", "weight", "count"], use_threads=False)
             if any(column.null_count for column in rows.columns):

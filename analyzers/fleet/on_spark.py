@@ -19,6 +19,7 @@ from collector.profile import PmuscopeError
 
 _WAIT_FOR_WORKERS_SECONDS = 120
 _HOURS_A_TASK = 200
+_TYPES = {"string": "STRING", "int64": "BIGINT", "double": "DOUBLE"}
 _LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
 _QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
 
@@ -66,23 +67,23 @@ class Spark:
 
 
 def _run(spark: Any, hours: Sequence[Place], question: Question) -> Result:
-    from pyspark.sql.pandas.types import from_arrow_schema
-
     context = spark.sparkContext
-    shared, receipts = context.broadcast(list(hours)), context.accumulator({}, _ByHour())
+    receipts = context.accumulator({}, _ByHour())
 
-    def read(numbers: Iterator[Any]) -> Iterator[Any]:
-        for number in (number for batch in numbers for number in batch["id"].to_pylist()):
-            batches, receipt = read_hour(shared.value[number], question)
+    # Plain tuples, since Spark takes Arrow batches only where pandas is installed.
+    def read(numbered: Iterator[tuple[int, Place]]) -> Iterator[tuple[Any, ...]]:
+        for number, hour in numbered:
+            batches, receipt = read_hour(hour, question)
             receipts.add({number: receipt})
             if receipt.failure:
                 return
-            yield from batches
+            for batch in batches:
+                yield from zip(*batch.to_pydict().values(), strict=True)
 
     tasks = min(len(hours), max(context.defaultParallelism, len(hours) // _HOURS_A_TASK))
-    rows = spark.range(len(hours), numPartitions=tasks).mapInArrow(
-        read, from_arrow_schema(row_schema(question))
-    )
+    tuples = context.parallelize(list(enumerate(hours)), tasks).mapPartitions(read)
+    schema = ", ".join(f"`{column.name}` {_TYPES[str(column.type)]}" for column in row_schema(question))
+    rows = spark.createDataFrame(tuples, schema, verifySchema=False)
     rows.createOrReplaceTempView("hours")
     answer = spark.sql(query_text(question, "`")).collect()
     return Result(answer, [receipt for _, receipt in sorted(receipts.value.items())])
@@ -112,7 +113,7 @@ def _wait_for_workers(spark: Any) -> None:
     timer = threading.Timer(_WAIT_FOR_WORKERS_SECONDS, give_up)
     timer.start()
     try:
-        spark.range(1, numPartitions=1).collect()
+        spark.sparkContext.parallelize([0], 1).count()
     finally:
         timer.cancel()
         if gave_up.is_set():

@@ -1,11 +1,11 @@
 """Files and folders, on a local disk or on S3."""
 
 import contextlib
+import errno
 import functools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow.fs
@@ -58,7 +58,8 @@ class Place:
         scheme, is_url, rest = text.partition("://")
         if not is_url or scheme == "file":
             return cls(os.path.realpath(rest if is_url else text))
-        if scheme.lower() not in ("s3", "s3a") or not rest.strip("/"):
+        is_name = rest.strip("/") and rest.isprintable() and not {".", ".."} & set(rest.split("/"))
+        if scheme.lower() not in ("s3", "s3a") or not is_name:
             raise PmuscopeError(f"cannot read {text}; a store is a folder, or s3://BUCKET/PREFIX")
         return cls("/".join(filter(None, rest.split("/"))), S3.from_environment())
 
@@ -81,26 +82,34 @@ class Place:
             found = _client(self.s3).get_file_info(pyarrow.fs.FileSelector(self.path))
         return {entry.base_name: not entry.is_file for entry in found}
 
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Any]:
+        with (
+            self._server_faults(),
+            _client(self.s3).open_input_file(self.path) if self.s3 else open(self.path, "rb") as file,
+        ):
+            yield file
+
     def read(self) -> bytes:
-        if not self.s3:
-            return Path(self.path).read_bytes()
-        with self._server_faults(), _client(self.s3).open_input_file(self.path) as file:
+        with self.open() as file:
             return bytes(file.read())
 
     @contextlib.contextmanager
     def _server_faults(self) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
-            raise
-        except (OSError, ValueError) as error:
-            if "ACCESS_DENIED" in str(error):
-                raise PermissionError(0, "access denied to these AWS keys") from error
+        except OSError as error:
+            _, is_from_server, fault = str(error).partition("AWS Error ")
+            if not self.s3 or not is_from_server:
+                raise
+            if fault.startswith(("NO_SUCH_KEY", "NO_SUCH_BUCKET", "RESOURCE_NOT_FOUND")):
+                raise FileNotFoundError from error
+            if fault.startswith("ACCESS_DENIED"):
+                raise PermissionError(errno.EACCES, "access denied to these AWS keys") from error
             raise PmuscopeError(
-                f"cannot read {self}: {str(error).rpartition('AWS Error ')[2]}; "
-                "check the bucket, AWS_ENDPOINT_URL, AWS_REGION and the AWS keys"
+                f"cannot read {self}: {fault}; check AWS_ENDPOINT_URL, AWS_REGION and the AWS keys"
             ) from error
 
 
 def reason(error: OSError) -> str:
-    return "it does not exist" if isinstance(error, FileNotFoundError) else str(error.strerror)
+    return "it does not exist" if isinstance(error, FileNotFoundError) else error.strerror or str(error)
