@@ -8,7 +8,7 @@ import click
 
 from collector.errors import PmuscopeError
 from pmuscope.cli.output import printable, warn
-from pmuscope.service.installation import DROP_IN, USERS, closed_folder, install, paranoid_remedy
+from pmuscope.service.installation import DROP_IN, USERS, install, paranoid_remedy
 
 
 @click.command("install-service")
@@ -39,8 +39,6 @@ def command(cap_sys_admin: bool, root: Path | None) -> None:
         _run("systemd-sysusers", f"/{USERS}")
         if Path("/run/systemd/system").is_dir():
             _run("systemctl", "daemon-reload")
-    if folder := closed_folder():
-        warn(f"the service's user may not enter {folder}; install pmuscope under /opt, and run this again")
     if not (target / DROP_IN).exists() and (remedy := paranoid_remedy()):
         warn(f"the service cannot start yet: {remedy}")
     click.echo("next: sudo systemctl enable --now pmuscope")

@@ -55,15 +55,13 @@ def install(root: Path, *, cap_sys_admin: bool) -> dict[Path, bool]:
     return written
 
 
-def closed_folder() -> Path | None:
-    """A folder on the way to this installation that the service's user may not enter."""
-    places = (Path(sys.executable), Path(sys.executable).resolve(), Path(__file__).resolve())
-    folders = (folder for place in places for folder in place.parents)
-    return next((folder for folder in folders if not folder.stat().st_mode & stat.S_IXOTH), None)
-
-
 def _own_command() -> str:
     """This very installation, whatever the service's PATH."""
-    if re.search(r"""["'\\\x00-\x1f]""", sys.executable):
+    python = Path(sys.executable)
+    if re.search(r"""["'=$\\\x00-\x1f]""", sys.executable):
         raise PmuscopeError(f"systemd cannot run {sys.executable!r}; install pmuscope under a plainer path")
-    return f'"{sys.executable.replace("%", "%%")}" -I -m pmuscope'
+    # The unit's capabilities take effect only after systemd's exec, so `env` must enter a private folder.
+    is_open = all(
+        folder.stat().st_mode & stat.S_IXOTH for folder in (*python.parents, *python.resolve().parents)
+    )
+    return f'{"" if is_open else "/usr/bin/env "}"{sys.executable.replace("%", "%%")}" -I -m pmuscope'

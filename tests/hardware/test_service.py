@@ -8,6 +8,7 @@ import pytest
 from collector.events.parser import parse_events
 from collector.kernel.descriptor import Descriptor, Site, event_attr
 from tests.serving import Cgroups, serving
+from tests.support import pmuscope
 
 pytestmark = pytest.mark.hardware
 
@@ -43,3 +44,11 @@ def test_a_cgroups_instructions(guest, build, tmp_path):
             _, counted, coverage = count("shared")
         assert counted == pytest.approx(LENGTH, rel=0.05)
         assert coverage < 0.95
+
+
+def test_debians_paranoid_level_gets_the_installers_remedy(set_kernel):
+    set_kernel("/proc/sys/kernel/perf_event_paranoid", 3)
+    prefix = ("setpriv", "--bounding-set=-all,+perfmon", "--inh-caps=-all")
+    (line,) = pmuscope("serve", "--listen", "127.0.0.1:0", prefix=prefix, status=1).stderr.splitlines()
+    assert "kernel.perf_event_paranoid=2" in line
+    assert "install-service --cap-sys-admin" in line

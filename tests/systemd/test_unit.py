@@ -1,0 +1,171 @@
+"""The shipped unit, installed by the installer and run by a real systemd in a container of our own."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.serving import Cgroups, Scrape, eventually
+from tests.support import ROOT, pmuscope, require_program, require_root
+
+UNIT = "etc/systemd/system/pmuscope.service"
+# The container sees the host's /usr and this installation, read-only, and has its own network and cgroups.
+BOOT = """
+mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /sys/fs/cgroup && mount -t cgroup2 cgroup2 /sys/fs/cgroup
+exec systemd-nspawn --quiet --private-network --register=no --keep-unit --link-journal=no --console=pipe \
+    --resolv-conf=off --timezone=off --capability=CAP_PERFMON,CAP_SYSLOG \
+    --system-call-filter=perf_event_open "$@"
+"""
+FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode(), end='')"
+
+
+class Container:
+    def __init__(self, init):
+        self.init = init
+
+    def command(self, *command):
+        return [
+            "nsenter",
+            f"--target={self.init.pid}",
+            "--mount",
+            "--net",
+            "--pid",
+            "--root",
+            "--wd",
+            *command,
+        ]
+
+    def run(self, *command, check=True):
+        result = subprocess.run(self.command(*command), capture_output=True, text=True, check=False)
+        assert not (check and result.returncode), result.stderr + self.journal()
+        return result.stdout
+
+    def show(self, name):
+        return self.run("systemctl", "show", "--value", f"--property={name}", "pmuscope").strip()
+
+    def journal(self):
+        return self.run("journalctl", "--unit=pmuscope", check=False)
+
+    def get(self, path):
+        return self.run(sys.executable, "-c", FETCH, f"http://127.0.0.1:9874{path}")
+
+
+def make_root(root):
+    for folder in ("usr", "etc/systemd/system/pmuscope.service.d", "var/lib", "var/log"):
+        (root / folder).mkdir(parents=True)
+    for link in ("bin", "sbin", "lib", "lib64"):
+        (root / link).symlink_to(f"usr/{link}")
+    shutil.copy("/etc/os-release", root / "etc")
+    (root / "etc/machine-id").write_text(os.urandom(16).hex() + "\n")
+    (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
+    (root / "etc/group").write_text("root:x:0:\n")
+    (root / "etc/systemd/system/test.target").write_text(
+        "[Unit]\nRequires=basic.target\nAfter=basic.target\n"
+    )
+
+
+@pytest.fixture(scope="module")
+def container(tmp_path_factory):
+    require_root()
+    require_program("systemd-nspawn", "nsenter", "unshare")
+    root = tmp_path_factory.mktemp("container") / "root"
+    make_root(root)
+    shared = sorted({"/usr", str(ROOT), sys.prefix, sys.base_prefix})
+    nspawn = [f"--directory={root}", *(f"--bind-ro={path}" for path in shared)]
+    nspawn += ["--boot", "--", "--unit=test.target"]
+    isolated = ["unshare", "--mount", "--cgroup", "--pid", "--fork", "--mount-proc", "sh", "-ec", BOOT, "sh"]
+    environment = {"PATH": os.environ["PATH"], "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
+    with contextlib.ExitStack() as stack:
+        cgroups = Cgroups()
+        command = [*cgroups.prefix("container"), *isolated, *nspawn]
+        outer = stack.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment))
+        stack.callback(cgroups.close)
+
+        def find_init():
+            assert outer.poll() is None
+            with contextlib.suppress(psutil.Error):
+                return [
+                    p for p in psutil.Process(outer.pid).children(recursive=True) if p.name() == "systemd"
+                ]
+
+        booted = Container(eventually(find_init, 60)[0])
+        eventually(lambda: booted.run("systemctl", "is-active", "test.target", check=False) == "active\n", 60)
+        level = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+        booted.run(sys.executable, "-m", "pmuscope", "install-service", *["--cap-sys-admin"] * (level > 2))
+        # The one change to what is shipped, so that the test need not wait half a minute.
+        (root / f"{UNIT}.d/quick.conf").write_text("[Service]\nWatchdogSec=6\n")
+        booted.run("systemctl", "daemon-reload")
+        booted.run("systemctl", "enable", "--now", "pmuscope")
+        yield booted
+
+
+def test_it_is_ready_and_is_not_root(container):
+    assert (container.show("ActiveState"), container.show("SubState")) == ("active", "running")
+    assert container.get("/healthz") == "ok\n"
+    status = container.run("cat", f"/proc/{container.show('MainPID')}/status")
+    assert int(status.partition("Uid:")[2].split()[0]) != 0
+    assert "Seccomp:\t2" in status
+
+
+def test_it_names_another_users_private_program_and_the_kernel(container, build):
+    home = Path(f"/proc/{container.init.pid}/root/var/lib/private-home")
+    home.mkdir(0o700)
+    shutil.copy(build("tenant"), home)
+    for path in (home, home / "tenant"):
+        shutil.chown(path, 4242, 4242)
+    other = ["setpriv", "--reuid=4242", "--regid=4242", "--clear-groups", "/var/lib/private-home/tenant"]
+    container.run(*other, "spin", "1")
+    container.run(*other, "fault", "200000")
+
+    def named():
+        scrape = Scrape(container.get("/metrics"))
+        rows = scrape.select("pmuscope_function_cpu_seconds_total")
+        in_kernel = {row.labels["function"] for row in rows if row.labels["binary"] == "[kernel.kallsyms]"}
+        return "burn" in {row.labels["function"] for row in rows} and in_kernel - {"[unknown]"}
+
+    eventually(named)
+
+
+def test_a_reload_is_checked_first(container):
+    config = Path(f"/proc/{container.init.pid}/root/etc/pmuscope/pmuscope.toml")
+    good = config.read_text()
+    config.write_text(good + "max_sise = 1\n")
+    assert subprocess.run(container.command("systemctl", "reload", "pmuscope"), check=False).returncode
+    config.write_text(good.replace("#frequency = 99", "frequency = 49"))
+    container.run("systemctl", "reload", "pmuscope")
+    eventually(lambda: "reloaded the configuration" in container.journal())
+    assert "did you mean 'max_size'" in container.journal()
+    assert container.show("NRestarts") == "0"
+
+
+def test_a_stalled_service_is_restarted(container):
+    stalled = container.show("MainPID")
+    container.run("sh", "-c", f"kill -{signal.SIGSTOP:d} {stalled}")
+    eventually(lambda: container.show("NRestarts") == "1" and container.show("ActiveState") == "active", 90)
+    assert container.show("MainPID") != stalled
+    assert "Watchdog timeout" in container.journal()
+    assert container.get("/healthz") == "ok\n"
+
+
+def test_the_services_group_can_report_after_a_clean_stop(container):
+    container.run("systemctl", "stop", "pmuscope")
+    assert container.show("Result") == "success"
+    member = ["setpriv", "--reuid=4242", "--regid=pmuscope", "--clear-groups"]
+    assert "cpu-clock" in container.run(
+        *member, sys.executable, "-m", "pmuscope", "report", "/var/lib/pmuscope"
+    )
+
+
+def test_the_unit_is_valid_and_well_confined(tmp_path):
+    require_program("systemd-analyze")
+    pmuscope("install-service", "--root", tmp_path)
+    subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", tmp_path / UNIT], check=True)
+    subprocess.run(
+        ["systemd-analyze", "security", "--offline=true", "--threshold=30", tmp_path / UNIT], check=True
+    )
