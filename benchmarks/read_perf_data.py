@@ -2,17 +2,16 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.harness import PMUSCOPE, run, show
 
 FUNCTIONS, CALLEES, DEPTH = 400, 3, 9
 PERIOD_NS = 20_000
-REPORT = [sys.executable, "-m", "pmuscope", "report"]
+REPORT = [PMUSCOPE, "report"]
 PERF_REPORT = ["perf", "report", "--stdio", "--no-children"]
 
 
@@ -39,7 +38,7 @@ def workload() -> str:
 
 def record(program: Path, samples: int) -> tuple[Path, int]:
     path = program.with_name(f"{samples}.data")
-    options = ["-qNg", "-m", "2048", "-e", "cpu-clock", "-c", str(PERIOD_NS), "-o", path]
+    options = ["-qNg", "-e", "cpu-clock", "-c", str(PERIOD_NS), "-o", path]
     subprocess.run(["perf", "record", *options, program, str(samples * PERIOD_NS / 1e9)], check=True)
     report = subprocess.run([*REPORT, path, "--format", "json"], capture_output=True, check=True)
     return path, json.loads(report.stdout)["events"][0]["samples"]
@@ -47,17 +46,8 @@ def record(program: Path, samples: int) -> tuple[Path, int]:
 
 def measure(command: list[str | Path], runs: int) -> tuple[float, float]:
     """The median seconds, and the most megabytes."""
-    seconds, megabytes = [], []
-    for _ in range(runs):
-        start = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = status
-        if status:
-            sys.exit(f"{command} failed")
-        seconds.append(time.perf_counter() - start)
-        megabytes.append(usage.ru_maxrss * 1024 / 1e6)
-    return statistics.median(seconds), max(megabytes)
+    finished = [run(*command) for _ in range(runs)]
+    return statistics.median(one.seconds for one in finished), max(one.peak_megabytes for one in finished)
 
 
 def main() -> None:
@@ -74,9 +64,12 @@ def main() -> None:
             ours, memory = measure([*REPORT, large, "--by", by], runs)
             perfs, perf_memory = measure([*PERF_REPORT, "-g", graph, "-i", large], runs)
             tenth, _ = measure([*REPORT, small, "--by", by], runs)
-            print(f"by {by}: {ours:.2f} s, perf {perfs:.2f} s: {ours / perfs:.2f}x (target {target}x)")
-            print(f"  {memory:.0f} MB, perf {perf_memory:.0f} MB (target 500 MB)")
-            print(f"  {many / few:.1f}x the samples take {ours / tenth:.1f}x as long (target 11x for 10x)")
+            ratio, growth = ours / perfs, ours / tenth
+            show(
+                f"by {by}", f"{ours:.2f} s, {ratio:.2f}x perf's {perfs:.2f} s", f"{target}x", ratio <= target
+            )
+            show("  memory", f"{memory:.0f} MB, perf {perf_memory:.0f} MB", "500 MB", memory <= 500)
+            show(f"  {many / few:.1f}x the samples", f"{growth:.1f}x as long", "11x for 10x", growth <= 11)
 
 
 if __name__ == "__main__":

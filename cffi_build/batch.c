@@ -4,7 +4,7 @@
 
 #define NO_INDEX (-1)
 #define CACHE_LINE 64
-#define CHAIN_CACHE_WORDS (4 << 20)
+#define MOST_CHAIN_SLOTS (2 << 20)
 
 static const struct pm_file unknown_file = {.path = "[unknown]"};
 static const struct pm_file kernel_file = {.path = "[kernel.kallsyms]", .is_kernel = true};
@@ -45,6 +45,16 @@ static int32_t locate(struct pm_builder *builder, const struct pm_place *place, 
     return number_location(builder, mapped->batch_index, has_offsets ? address - file->start + file->pgoff : address);
 }
 
+static int32_t locate_frame(struct pm_builder *builder, const struct pm_place *place, int mode, uint64_t address) {
+    if (mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER) return NO_INDEX;
+    uint64_t version = (mode == PERF_RECORD_MISC_KERNEL ? place->kernel : place->thread->process->space)->version;
+    int32_t pid = mode == PERF_RECORD_MISC_KERNEL ? 0 : place->thread->pid;
+    struct pm_recent_address *recent = &builder->recent[(pm_mix(version, address) >> 32) % PM_RECENT_ADDRESSES];
+    if (recent->address != address || recent->space_version != version || recent->pid != pid)
+        *recent = (struct pm_recent_address){address, version, pid, locate(builder, place, mode, address)};
+    return recent->location;
+}
+
 static int32_t or_unknown(struct pm_builder *builder, int32_t location) {
     return location != NO_INDEX ? location : number_location(builder, number_file(builder, &unknown_file, 0), 0);
 }
@@ -62,8 +72,7 @@ static int mode_of_context(uint64_t marker) {
 }
 
 /* The first address of each context is where it was interrupted; the others are return addresses. */
-static int32_t resolve_stack(struct pm_builder *builder, const struct pm_place *place, int sample_mode,
-                             const uint64_t *chain, size_t length) {
+static int32_t resolve_stack(struct pm_builder *builder, const struct pm_place *place, int sample_mode) {
     struct pm_vector *frames = &builder->frames;
     frames->count = 0;
     uint64_t ip = place->decoded->ip;
@@ -72,15 +81,16 @@ static int32_t resolve_stack(struct pm_builder *builder, const struct pm_place *
     PUSH(*frames, uint64_t) = or_unknown(builder, innermost);
     int mode = sample_mode;
     bool interrupted = true, after_gap = false, seen_address = false;
-    for (size_t i = 0; i < length; i++) {
-        if (chain[i] >= (uint64_t)PERF_CONTEXT_MAX) {
-            mode = mode_of_context(chain[i]);
+    for (size_t i = 0; i < place->decoded->chain_length; i++) {
+        uint64_t entry = pm_word(place->decoded->chain, i);
+        if (entry >= (uint64_t)PERF_CONTEXT_MAX) {
+            mode = mode_of_context(entry);
             interrupted = true;
             continue;
         }
         /* The sample's own address stands for the chain's first: on precise hardware it is the better one. */
         if (seen_address || (sample_mode && mode != sample_mode)) {
-            int32_t location = locate(builder, place, mode, chain[i] - !interrupted);
+            int32_t location = locate_frame(builder, place, mode, entry - !interrupted);
             /* Unmapped frames count once, and not at the outer end, where they are leftovers in a register. */
             if (location != NO_INDEX && after_gap) PUSH(*frames, uint64_t) = or_unknown(builder, NO_INDEX);
             if (location != NO_INDEX) PUSH(*frames, uint64_t) = location;
@@ -92,26 +102,47 @@ static int32_t resolve_stack(struct pm_builder *builder, const struct pm_place *
     return pm_keys_add(&builder->stacks, frames->items, frames->count);
 }
 
-static int32_t number_stack(struct pm_builder *builder, const struct pm_place *place) {
-    enum { FIXED_WORDS = 3 };
-    const struct pm_decoded *sample = place->decoded;
-    int mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    builder->chain.count = 0;
-    uint64_t *key = pm_extend(&builder->chain, FIXED_WORDS + sample->chain_length, 8);
-    key[0] = place->thread->process->space->version ^ place->kernel->version << 40;
-    key[1] = (uint64_t)(uint32_t)sample->pid << 8 | mode;
-    key[2] = sample->ip;
-    if (sample->chain_length) memcpy(key + FIXED_WORDS, sample->chain, sample->chain_length * 8);
-
-    if (builder->chains.words.count > CHAIN_CACHE_WORDS) {
-        pm_keys_clear(&builder->chains);
-        builder->stack_of_chain.count = 0;
+static struct pm_seen_chain *chain_slot(const struct pm_builder *builder, uint64_t hash) {
+    for (size_t place = hash >> 32;; place++) {
+        struct pm_seen_chain *slot = &builder->chains[place & (builder->chain_slots - 1)];
+        if (!slot->hash || slot->hash == hash) return slot;
     }
-    size_t index = pm_keys_add(&builder->chains, key, builder->chain.count);
-    if (index == builder->stack_of_chain.count)
-        PUSH(builder->stack_of_chain, int32_t) =
-            resolve_stack(builder, place, mode, key + FIXED_WORDS, sample->chain_length);
-    return ITEMS(builder->stack_of_chain, int32_t)[index];
+}
+
+/* At its largest, the table starts afresh. */
+static void make_room_for_chains(struct pm_builder *builder) {
+    struct pm_seen_chain *old = builder->chains;
+    size_t kept = builder->chain_slots < MOST_CHAIN_SLOTS ? builder->chain_slots : 0;
+    if (!old) builder->recent = pm_allocate(PM_RECENT_ADDRESSES * sizeof *builder->recent);
+    builder->chain_slots = !old ? 512 : kept ? kept * 4 : MOST_CHAIN_SLOTS;
+    builder->chains = pm_allocate(builder->chain_slots * sizeof *old);
+    if (!kept) builder->chain_count = 0;
+    for (size_t i = 0; i < kept; i++)
+        if (old[i].hash) *chain_slot(builder, old[i].hash) = old[i];
+    free(old);
+}
+
+/* The slot is empty if the chain is new. */
+static struct pm_seen_chain *find_chain(struct pm_builder *builder, const struct pm_place *place, uint64_t *hash) {
+    const struct pm_decoded *sample = place->decoded;
+    uint64_t who = (uint64_t)(uint32_t)sample->pid << 8 | (sample->misc & PERF_RECORD_MISC_CPUMODE_MASK);
+    uint64_t mixed = pm_mix(pm_mix(sample->chain_length, place->thread->process->space->version), place->kernel->version);
+    mixed = pm_mix(pm_mix(mixed, who), sample->ip);
+    for (size_t i = 0; i < sample->chain_length; i++) mixed = pm_mix(mixed, pm_word(sample->chain, i));
+    *hash = mixed | 1;
+    if (builder->chain_count * 2 >= builder->chain_slots) make_room_for_chains(builder);
+    return chain_slot(builder, *hash);
+}
+
+static struct pm_seen_chain number_stack(struct pm_builder *builder, const struct pm_place *place) {
+    uint64_t hash;
+    struct pm_seen_chain *slot = find_chain(builder, place, &hash);
+    if (!slot->hash) {
+        int32_t stack = resolve_stack(builder, place, place->decoded->misc & PERF_RECORD_MISC_CPUMODE_MASK);
+        *slot = (struct pm_seen_chain){hash, stack, ITEMS(builder->frames, uint64_t)[0]};
+        builder->chain_count++;
+    }
+    return *slot;
 }
 
 static int32_t number_task(struct pm_builder *builder, const struct pm_place *place) {
@@ -121,7 +152,10 @@ static int32_t number_task(struct pm_builder *builder, const struct pm_place *pl
     } key = {{.pid = place->thread->pid, .tid = place->thread->tid, .cgroup = place->decoded->cgroup}};
     memcpy(key.task.process, place->thread->process->name, sizeof key.task.process);
     memcpy(key.task.thread, place->thread->name, sizeof key.task.thread);
-    return pm_keys_add(&builder->tasks, key.words, sizeof key / 8);
+    const struct pm_task *known = builder->tasks.words.items;
+    if (!known || memcmp(&known[builder->last_task], &key, sizeof key))
+        builder->last_task = pm_keys_add(&builder->tasks, key.words, sizeof key / 8);
+    return builder->last_task;
 }
 
 static void add_branches(struct pm_builder *builder, const struct pm_place *place, int32_t sample) {
@@ -164,14 +198,15 @@ static void add_raw(struct pm_builder *builder, const struct pm_decoded *decoded
 
 void pm_builder_add_sample(struct pm_builder *builder, const struct pm_place *place, int32_t event, uint64_t weight) {
     const struct pm_decoded *decoded = place->decoded;
-    int32_t index = builder->batch.samples.count, stack = number_stack(builder, place);
+    int32_t index = builder->batch.samples.count;
+    struct pm_seen_chain chain = number_stack(builder, place);
     struct pm_sample row = {
         .time = decoded->time,
         .weight = weight,
         .cpu = decoded->cpu,
         .task = number_task(builder, place),
-        .location = ITEMS(builder->stacks.words, uint64_t)[ITEMS(builder->stacks.starts, uint64_t)[stack]],
-        .stack = stack,
+        .location = chain.location,
+        .stack = chain.stack,
         .event = event,
         /* The other members of a sampled group were only read here. */
         .exact = decoded->misc & PERF_RECORD_MISC_EXACT_IP && event == place->stream->event,
@@ -210,11 +245,11 @@ struct pm_batch *pm_builder_finish(struct pm_builder *builder) {
     batch->stack_starts = move(&builder->stacks.starts, builder->stacks.starts.count);
     batch->stack_frames = move(&builder->stacks.words, builder->stacks.words.count);
     batch->tallies = move(&builder->tallies.values, builder->tallies.values.count);
-    struct pm_keys *tables[] = {&builder->tasks, &builder->files, &builder->locations, &builder->stacks, &builder->chains};
+    struct pm_keys *tables[] = {&builder->tasks, &builder->files, &builder->locations, &builder->stacks};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) pm_keys_clear(tables[i]);
     pm_map_clear(&builder->tallies);
-    free(builder->stack_of_chain.items);
-    free(builder->chain.items);
+    free(builder->chains);
+    free(builder->recent);
     free(builder->frames.items);
     free(builder->file_key.items);
     *builder = (struct pm_builder){.serial = builder->serial + 1};

@@ -4,14 +4,31 @@
 #include "decoder.h"
 #include "processes.h"
 
+/* A call chain as it came, known by its hash alone so that one cache line settles it. Like the IDs that
+ * stacks are stored under, 64 bits make a collision too rare to matter. */
+struct pm_seen_chain {
+    uint64_t hash; /* 0 in an empty slot */
+    int32_t stack, location;
+};
+
+#define PM_RECENT_ADDRESSES 4096
+
+struct pm_recent_address {
+    uint64_t address, space_version;
+    int32_t pid, location;
+};
+
 struct pm_builder {
     struct pm_batch batch;
     uint64_t serial;
     struct pm_keys tasks, files, locations, stacks;
     struct pm_map tallies;
-    /* Call chains as they came, with their stacks: most repeat, and then need no lookups. */
-    struct pm_keys chains;
-    struct pm_vector stack_of_chain, chain, frames, file_key;
+    /* Most chains and addresses repeat, and then need no lookups. */
+    struct pm_seen_chain *chains;
+    size_t chain_slots, chain_count;
+    struct pm_recent_address *recent; /* made with `chains` */
+    struct pm_vector frames, file_key;
+    int32_t last_task;
 };
 
 /* Everything about a sample that does not depend on which event it is a sample of. */

@@ -1,6 +1,7 @@
 """Builds `collector._native`. setup.py runs this; `python -m cffi_build.build` builds it in place."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -22,11 +23,13 @@ builder.set_source(
     extra_compile_args=["-O2", "-fvisibility=hidden", "-D_GNU_SOURCE=1"],
 )
 
+
+def build(target: str | Path) -> None:
+    """The last step is a rename, so that a running process keeps the module that it loaded."""
+    with tempfile.TemporaryDirectory(dir=Path(target).parent, prefix=".build-") as folder:
+        shutil.copytree(HERE, Path(folder, HERE.name))
+        Path(builder.compile(tmpdir=folder)).replace(target)
+
+
 if __name__ == "__main__":
-    # A rename, so that a running process keeps the module that it loaded.
-    with tempfile.TemporaryDirectory(dir=HERE.parent, prefix=".build-") as folder:
-        Path(folder, HERE.name).symlink_to(HERE)
-        built = Path(builder.compile(tmpdir=folder))
-        built.replace(HERE.parent / "collector" / "_native.abi3.so")
-        for stray in HERE.glob("*.o"):
-            stray.unlink()
+    build(HERE.parent / "collector" / "_native.abi3.so")

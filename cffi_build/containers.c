@@ -1,28 +1,39 @@
 #include "containers.h"
 
+#include <malloc.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define LARGE_BYTES (4 << 20)
 
 static void *checked(void *memory) {
     if (!memory) abort();
     return memory;
 }
 
-void *pm_allocate(size_t size) { return checked(calloc(1, size)); }
+/* Faults and TLB misses would otherwise be much of the cost of a large recording. */
+static void *with_huge_pages(void *memory, size_t size) {
+    if (size < LARGE_BYTES) return memory;
+    size_t into_page = (uintptr_t)memory % sysconf(_SC_PAGESIZE);
+    madvise((char *)memory - into_page, into_page + malloc_usable_size(memory), MADV_HUGEPAGE);
+    return memory;
+}
+
+void *pm_allocate(size_t size) { return with_huge_pages(checked(calloc(1, size)), size); }
 
 char *pm_copy_text(const char *text, size_t limit) { return checked(strndup(text, limit)); }
 
 void pm_reserve(struct pm_vector *vector, size_t count, size_t item_size) {
     vector->capacity = count + count / 2 + 8;
     vector->items = checked(reallocarray(vector->items, vector->capacity, item_size));
+    with_huge_pages(vector->items, vector->capacity * item_size);
 }
 
 static uint32_t hash_of(const uint64_t *words, size_t length) {
     uint64_t hash = length;
-    for (size_t i = 0; i < length; i++) {
-        hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15;
-        hash ^= hash >> 32;
-    }
-    return hash * 0xbf58476d1ce4e5b9 >> 32;
+    for (size_t i = 0; i < length; i++) hash = pm_mix(hash, words[i]);
+    return hash >> 32;
 }
 
 /* The slot that holds the key, or the empty one where it belongs. */

@@ -23,6 +23,12 @@ static inline void *pm_extend(struct pm_vector *vector, size_t count, size_t ite
 #define FOR_EACH(type, item, vector) \
     for (type *item = (vector).items; item && item < ITEMS(vector, type) + (vector).count; item++)
 
+/* Folds a word into a hash. */
+static inline uint64_t pm_mix(uint64_t hash, uint64_t word) {
+    hash = (hash * 0xbf58476d1ce4e5b9 ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
+
 /* Keys are runs of words, numbered from 0 as they first appear. All zeroes is an empty table. */
 struct pm_keys {
     struct pm_vector words, starts; /* uint64_t; `starts` ends with the count of words */

@@ -51,9 +51,9 @@ static struct walk start_walk(const struct convention *convention, const struct 
 static bool step_by_rules(struct walk *walk, struct pm_frame_rules *rules) {
     const struct convention *convention = walk->convention;
     const struct pm_machine_state callee = walk->state;
-    bool is_signal_frame;
+    bool is_signal;
     uint64_t frame, pc;
-    int column = pm_frame_return_column(rules, &is_signal_frame);
+    int column = pm_frame_return_column(rules, &is_signal);
     if (column < 0 || !pm_frame_address(rules, &callee, &frame)) return false;
     enum pm_recovery recovery = pm_frame_register(rules, &callee, frame, column, &pc);
     walk->ran_out = recovery == PM_OUT_OF_REACH;
@@ -63,11 +63,11 @@ static bool step_by_rules(struct walk *walk, struct pm_frame_rules *rules) {
     if (frame < callee.registers[convention->sp] + !walk->was_interrupted) return false;
     /* One that cannot be recovered stays: an epilogue has already popped it, to below the copy of the stack. */
     for (int i = 0; i < convention->count; i++)
-        if (is_signal_frame || convention->preserved >> i & 1)
+        if (is_signal || convention->preserved >> i & 1)
             pm_frame_register(rules, &callee, frame, i, &walk->state.registers[i]);
     walk->state.registers[convention->sp] = frame;
     walk->pc = pc;
-    walk->was_interrupted = is_signal_frame;
+    walk->was_interrupted = is_signal;
     return true;
 }
 
@@ -106,6 +106,12 @@ static struct pm_frame_rules *rules_at(struct pm_unwinder *unwinder, const struc
     return *rules;
 }
 
+static bool is_signal_frame(struct pm_frame_rules *rules) {
+    bool is_one = false;
+    if (rules) pm_frame_return_column(rules, &is_one);
+    return is_one;
+}
+
 static void want(struct pm_unwinder *unwinder, const struct pm_file *file, int32_t pid) {
     if (unwinder->wanted.path) return;
     unwinder->wanted = *file;
@@ -123,9 +129,12 @@ static enum pm_unwound walk_stack(struct pm_unwinder *unwinder, struct walk walk
             want(unwinder, &mapped->file, pid);
             return PM_NEEDS_FILE;
         }
-        /* A chain holds return addresses, except for its first. */
-        PUSH(unwinder->chain, uint64_t) = address + (depth > 0);
         struct pm_frame_rules *rules = rules_at(unwinder, mapped, address);
+        /* The system call that ends a signal handler is the last instruction that has rules. */
+        if (!rules && is_signal_frame(rules_at(unwinder, mapped, address - 1))) rules = rules_at(unwinder, mapped, --address);
+        /* A chain holds return addresses, except for its first. No call comes before a handler's. */
+        bool is_handlers_return = !walk.was_interrupted && is_signal_frame(rules);
+        PUSH(unwinder->chain, uint64_t) = address + (depth > 0) + is_handlers_return;
         if (!(rules ? step_by_rules(&walk, rules) : step_by_frame_pointer(&walk))) break;
     }
     return walk.ran_out ? PM_STACK_RAN_OUT : PM_UNWOUND;

@@ -1,5 +1,6 @@
 """One recording on its way through the timeline."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ from collector._native import ffi, lib
 from collector.binaries.mapped import MappedFile
 from collector.binaries.symbolizer import Symbolizer
 from collector.binaries.unwinding import convention_for
+from collector.binaries.vdso import VDSO_PATH, own_vdso
 from collector.errors import PmuscopeError
 from collector.perfdata.attributes import Attribute, Flag
 from collector.perfdata.cursor import Cursor
@@ -82,7 +84,14 @@ class Session:
                 self.timeline.add_id(stream, event_id)
             if attributes[index].has_user_stacks:
                 self._start_unwinding(attributes[index].sample_regs_user)
+            if self._is_of_running_kernel and not attributes[index].has(Flag.EXCLUDE_KERNEL):
+                self._symbolizer.prefetch_kernel()
         self._declared = len(attributes)
+
+    @property
+    def _is_of_running_kernel(self) -> bool:
+        machine, here = self.description.machine(), os.uname()
+        return (machine.kernel, machine.architecture) == (here.release, here.machine)
 
     def _start_unwinding(self, registers: int) -> None:
         # A killed perf never names its machine, but of these two only arm64 has a 33rd register.
@@ -114,7 +123,12 @@ class Session:
         }
 
     def _complete_file(self, file: MappedFile) -> MappedFile:
-        return replace(self.description.complete_file(file), mapped_at=file.mapped_at or self.written_at)
+        file = self.description.complete_file(file)
+        # A pipe has no build IDs. Low addresses are a 32-bit process's, which has another vDSO.
+        is_our_vdso = file.path == VDSO_PATH and file.end > 1 << 32 and self._is_of_running_kernel
+        if is_our_vdso and not file.build_id and (vdso := own_vdso()):
+            file = replace(file, build_id=vdso.identity)
+        return replace(file, mapped_at=file.mapped_at or self.written_at)
 
     def finish(self) -> Profile:
         self.timeline.replay()

@@ -3,7 +3,10 @@ import subprocess
 
 import pytest
 
-from tests.support import pmuscope, pmuscope_json, require_program
+from collector.binaries.finder import find_binary
+from collector.profile.model import Module, ModuleKind
+from tests import perf_files as files
+from tests.support import WORKLOADS, pmuscope, pmuscope_json, require_program
 
 NO_FRAME_POINTERS = ("-O2", "-fomit-frame-pointer")
 
@@ -28,7 +31,7 @@ def assert_whole(stacks):
     assert share_under_main(stacks) >= 0.98
     callers = {"compare": {"sort"}, "clock_gettime": {"read_clock", "clock"}, "handle": {"raise", "gsignal"}}
     for function, expected in callers.items():
-        below = [stack for stack in stacks if any(function in name for name in stack)]
+        below = [stack for stack in stacks if function in stack]
         assert len(below) > 10, function
         assert sum("main" in stack and bool(expected & set(stack)) for stack in below) >= 0.98 * len(below), (
             function
@@ -41,22 +44,15 @@ def test_live_stacks_reach_main_through_libc_the_vdso_and_signals(build, tmp_pat
     assert_whole(stacks_of(tmp_path / "p"))
 
 
-def test_perf_data_stacks_reach_main(build, tmp_path):
+def test_perf_data_stacks_reach_main_even_without_build_ids(build, tmp_path):
     require_program("perf")
-    record = [
-        "perf",
-        "record",
-        "-qN",
-        "-e",
-        "cpu-clock",
-        "-F2000",
-        "--call-graph",
-        "dwarf",
-        "-o",
-        tmp_path / "p",
-    ]
-    subprocess.run([*record, build("unwound", *NO_FRAME_POINTERS), "500"], check=True)
-    assert_whole(stacks_of(tmp_path / "p"))
+    options = ["-qN", "-e", "cpu-clock", "-F2000", "--call-graph", "dwarf", "-m", "2048", "-o", "-"]
+    with open(tmp_path / "p", "wb") as pipe:
+        command = ["perf", "record", *options, build("unwound", *NO_FRAME_POINTERS), "500"]
+        subprocess.run(command, stdout=pipe, check=True)
+    stacks = stacks_of(tmp_path / "p")
+    assert_whole(stacks)
+    assert not any("file offset" in name for stack in stacks for name in stack)
 
 
 def test_stacks_deeper_than_the_copy_are_warned_of_and_a_size_mends_them(build, tmp_path):
@@ -83,3 +79,23 @@ def test_without_libdw_the_command_never_starts(tmp_path):
     assert "install libdw1" in result.stderr
     assert len(result.stderr.splitlines()) == 1
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_arm64_recording_is_unwound_on_any_machine(tmp_path):
+    require_program("aarch64-linux-gnu-gcc")
+    program, source = tmp_path / "arm64", WORKLOADS / "unwound_arm64.s"
+    link = ["-nostdlib", "-static", "-Wl,-Ttext=0x401000", f"-Wl,--build-id=0x{'ab' * 20}"]
+    subprocess.run(["aarch64-linux-gnu-gcc", *link, source, "-o", program], check=True)
+    offset = find_binary(Module(ModuleKind.ELF, bytes(program))).offset_of(0x401000)
+    link_register, sp, pc, signed_return = 0x40110C, 0x7000, 0x401000, 0x002A_0000_0040_1204
+    state = files.words(2, *[0] * 30, link_register, sp, pc) + files.words(32, signed_return, 0, 0, 0, 32)
+    attr = files.Attr(
+        sample_type=files.USUAL | files.REGS_USER | files.STACK_USER, sample_regs_user=2**33 - 1
+    )
+    records = [
+        files.mapping(1, 7, bytes(program), 0x401000, pgoff=offset),
+        files.sample(2, 7, pc, rest=state),
+    ]
+    features = {2: files.build_id(bytes(program), b"\xab" * 20)}
+    (tmp_path / "p").write_bytes(files.file_format(records, [attr], features))
+    assert stacks_of(tmp_path / "p") == [["_start", "middle", "leaf"]]

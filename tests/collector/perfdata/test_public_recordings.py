@@ -1,5 +1,8 @@
 import json
 
+from click.testing import CliRunner
+
+from pmuscope.cli import diff, export
 from pmuscope.loading import load_profile
 from tests.support import pmuscope, pmuscope_json
 
@@ -41,3 +44,13 @@ def test_absent_binaries_are_reported_by_offset(recordings):
 def test_losses_and_throttling_are_warned_of(recordings):
     for name, word in [("intel-lost-samples", "lost"), ("intel-throttled", "throttled")]:
         assert any(word in line for line in load_profile(recordings / f"{name}.data").info.warnings)
+
+
+def test_every_recording_can_be_exported_and_compared(recordings, tmp_path):
+    for path in recordings.glob("*.data"):
+        for name in ("out.folded", "out.pb.gz", "out.html"):
+            result = CliRunner().invoke(export.command, [str(path), "-o", str(tmp_path / name)])
+            assert (result.exception, result.exit_code) == (None, 0), (path.name, name)
+            assert (tmp_path / name).stat().st_size
+        result = CliRunner().invoke(diff.command, [str(path), str(path)])
+        assert (result.exception, result.exit_code) == (None, 0), path.name
