@@ -39,9 +39,10 @@ def _engine(architecture: str) -> Any:
 @lru_cache(maxsize=1 << 16)
 def _describe(architecture: str, mnemonic: str, operands: str) -> tuple[int, int]:
     kind = ARCHITECTURES[architecture].classify(mnemonic, operands)
+    if not kind & Kind.BRANCH or kind & (Kind.INDIRECT | Kind.RETURN):
+        return kind, NO_ADDRESS
     last = operands.rpartition(" ")[2].lstrip("#")
-    is_direct = kind & Kind.BRANCH and not kind & (Kind.INDIRECT | Kind.RETURN) and last[:1].isdigit()
-    return kind, int(last, 0) if is_direct and last.isalnum() else NO_ADDRESS
+    return kind, int(last, 0) if last[:1].isdigit() and last.isalnum() else NO_ADDRESS
 
 
 def disassemble(architecture: str, code: bytes, address: int) -> list[Instruction]:
@@ -50,11 +51,10 @@ def disassemble(architecture: str, code: bytes, address: int) -> list[Instructio
     instructions: list[Instruction] = []
     done = 0
     while done < len(code):
+        # A named tuple's own constructor is Python code, and costs as much as the decoding.
         decoded = [
-            Instruction(start, size, mnemonic, operands, *_describe(architecture, mnemonic, operands))
-            for start, size, mnemonic, operands in _engine(architecture).disasm_lite(
-                code[done : done + _WINDOW], address + done
-            )
+            tuple.__new__(Instruction, fields + _describe(architecture, fields[2], fields[3]))
+            for fields in _engine(architecture).disasm_lite(code[done : done + _WINDOW], address + done)
         ]
         if not decoded:
             size, kind = rules.undecoded(code[done : done + rules.LONGEST_INSTRUCTION])
@@ -62,5 +62,5 @@ def disassemble(architecture: str, code: bytes, address: int) -> list[Instructio
                 Instruction(address + done, size, "(undecoded)", code[done : done + size].hex(" "), kind)
             ]
         instructions += decoded
-        done += sum(instruction.size for instruction in decoded)
+        done = decoded[-1].end - address
     return instructions

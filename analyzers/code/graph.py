@@ -62,6 +62,8 @@ class Graph:
 
     def containing(self, address: int) -> int | None:
         """The instruction that holds this byte, as for a caller's frame."""
+        if address in self.index_of:
+            return self.index_of[address]
         index = bisect(self.instructions, address, key=lambda instruction: instruction.address) - 1
         return index if index >= 0 and address < self.instructions[index].end else None
 
@@ -75,10 +77,9 @@ class Graph:
     @cached_property
     def _starts(self) -> list[int]:
         code = self.instructions
-        starts = {0, self.entry}
-        for index, instruction in enumerate(code):
-            ends_block = instruction.kind & (Kind.NO_FALL_THROUGH | Kind.CONDITIONAL)
-            if ends_block or instruction.end not in self.index_of:
+        starts, ends_block = {0, self.entry}, Kind.NO_FALL_THROUGH | Kind.CONDITIONAL
+        for index, (address, size, _, _, kind, _) in enumerate(code):
+            if kind & ends_block or address + size not in self.index_of:
                 starts.add(index + 1)
                 starts.update(self.jump_targets(index))
         return sorted(starts | {len(code)})
@@ -88,6 +89,10 @@ class Graph:
         """The block of each instruction."""
         starts = self._starts
         return [block for block in range(len(starts) - 1) for _ in range(starts[block], starts[block + 1])]
+
+    def block_start(self, index: int) -> int:
+        """The first instruction of this one's block. Unlike `blocks`, it needs no edges."""
+        return self._starts[bisect(self._starts, index) - 1]
 
     @cached_property
     def blocks(self) -> list[Block]:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from analyzers.code.disassembly import ARCHITECTURES, disassemble
 from analyzers.code.graph import Graph
@@ -27,8 +27,10 @@ class Image:
         self._symbols: dict[int, Symbol | None] = {}
         self._code: dict[Symbol, list[Instruction]] = {}
         self._graphs: dict[Symbol, Graph] = {}
+        self.function_at = cache(self._function_at)
+        self._jumped_to = cache(self._find_jumped_to)
 
-    def function_at(self, address: int) -> Symbol | None:
+    def _function_at(self, address: int) -> Symbol | None:
         """As `Binary.function_at`, but each name is demangled once."""
         table = self.binary.symbols
         row = int(table.starts.searchsorted(address, "right")) - 1
@@ -82,7 +84,7 @@ class Image:
         )
         self._graphs.update(dict.fromkeys(parts, Graph(hot.name, hot.start, code, index_of, tables)))
 
-    def _jumped_to(self, function: Symbol) -> list[Symbol]:
+    def _find_jumped_to(self, function: Symbol) -> list[Symbol]:
         """The other functions that this one jumps into."""
         outside = {
             it.target

@@ -38,33 +38,33 @@ _ONLY_READS = re.compile(
     r"|clflush.*|clwb|verw|invlpg"
 )
 _ONLY_WRITES = re.compile(r"[vk].*|mov.*|set.*|stos.|pop|f.*|p?extr.*|stmxcsr|xsave.*")
-_ADDRESS = re.compile(r"\[([^]]*)\]")
-_VECTOR_REGISTER = re.compile(r"\b([xyz]?mm\d|st\()")
 
 
 @cache
-def _operation_kind(operation: str) -> int:
-    return next((kind for pattern, kind in _OPERATIONS if pattern.fullmatch(operation)), 0)
+def _operation(mnemonic: str) -> tuple[list[str], str, int]:
+    *prefixes, operation = mnemonic.split()
+    return prefixes, operation, next((kind for name, kind in _OPERATIONS if name.fullmatch(operation)), 0)
 
 
 def classify(mnemonic: str, operands: str) -> int:
-    *prefixes, operation = mnemonic.split()
-    kind = _operation_kind(operation)
-    if kind & (Kind.JUMP | Kind.CALL) and not operands[:1].isdigit():
+    prefixes, operation, kind = _operation(mnemonic)
+    if kind & Kind.BRANCH and operands[:1].isdigit() and "[" not in operands:
+        return kind
+    if kind & (Kind.JUMP | Kind.CALL):
         kind |= Kind.INDIRECT
-    if _VECTOR_REGISTER.search(operands):
+    if "mm" in operands.replace("mmword", "") or "st(" in operands:
         kind |= Kind.VECTOR
     if operation == "xchg" and operands == "ax, ax":
         return Kind.NOP
-    address = _ADDRESS.search(operands)
-    if address is None or operation == "lea" or kind & (Kind.NOP | Kind.PREFETCH):
+    address = operands.partition("[")[2]
+    if not address or operation == "lea" or kind & (Kind.NOP | Kind.PREFETCH):
         return kind
     if "lock" in prefixes or operation == "xchg":
         kind |= Kind.SERIALIZING
     if prefixes and prefixes[0].startswith("rep"):
         kind |= Kind.REPEATED
     # rbp is a general register in most optimized code, but then offsets from it are seldom negative.
-    on_stack = address[1].startswith(("rsp", "rbp - "))
+    on_stack = address.startswith(("rsp", "rbp - "))
     return kind & ~Kind.STACK | (Kind.STACK if on_stack else 0) | _access(operation, operands)
 
 

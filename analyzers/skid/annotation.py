@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from analyzers.code.image import Image
 from analyzers.code.instructions import Instruction, Kind
 from analyzers.code.program import Program
-from analyzers.skid.attribution import Advance, Attributor
+from analyzers.skid.attribution import Advance, Attributor, paused_gc
 from analyzers.skid.source_text import SourceFiles
 from analyzers.skid.tally import Figures, Tally, tally
 from collector.binaries.finder import Symbol
@@ -72,6 +72,7 @@ class Annotation:
     warnings: list[str]
 
 
+@paused_gc()
 def annotate(
     profile: Profile,
     events: Sequence[int],
@@ -89,7 +90,7 @@ def annotate(
     `most_sampled` hottest.
     """
     attributor = Attributor(profile)
-    among = _worth_correcting(profile, events, names, threshold)
+    among = _worth_correcting(profile, events, names, threshold, limit)
     attributions = [attributor.attribute(event, among, advance) for event in events]
     tallies = [tally(attributor.program, attribution) for attribution in attributions]
     builder = _Builder(attributor.program, tallies, full, most_sampled)
@@ -105,16 +106,20 @@ def annotate(
 
 
 def _worth_correcting(
-    profile: Profile, events: Sequence[int], names: Sequence[str], threshold: float
+    profile: Profile, events: Sequence[int], names: Sequence[str], threshold: float, limit: int | None
 ) -> NDArray[np.bool_]:
     """The functions that may be chosen, or may pass blame to one that is."""
     samples, largest = profile.samples, np.zeros(len(profile.functions))
     function = profile.locations.function[samples.location]
+    may_be_shown = np.zeros(len(largest), bool)
     for event in events:
         weights = np.bincount(function, samples.weight * (samples.event == event), len(largest))
-        largest = np.maximum(largest, weights / (weights.sum() or 1))
+        shares = weights / (weights.sum() or 1)
+        largest = np.maximum(largest, shares)
+        last_shown = np.sort(shares)[-limit] if limit and limit < len(shares) else 0
+        may_be_shown |= (shares >= max(threshold, last_shown / 2)) & (shares > 0)
     if not names:
-        return largest >= min(threshold, _SMALLEST_DONOR)
+        return np.asarray(may_be_shown | (largest >= _SMALLEST_DONOR))
     is_named = np.array(
         [any(_matches(each.name, name) for name in names) for each in profile.functions], bool
     )

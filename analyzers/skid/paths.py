@@ -136,9 +136,9 @@ class Walker:
 
     def _steps_within(self, place: Place) -> list[tuple[Place, float]]:
         graph = place.graph
-        number = graph.block_of[place.position]
-        if place.position > graph.blocks[number].start:
+        if place.position > graph.block_start(place.position):
             return [(_at(place, place.position - 1), 1.0)]
+        number = graph.block_of[place.position]
         sources = graph.predecessors[number]
         if not sources and place.position != graph.entry:
             sources = [source for source, block in enumerate(graph.blocks) if block.exit == Exit.UNKNOWN]
@@ -197,14 +197,14 @@ def _is_fused(place: Place) -> bool:
         graph.instructions[position - 1].mnemonic in ("cmp", "test")
         and place.instruction.mnemonic.startswith("j")
         and bool(place.instruction.kind & Kind.CONDITIONAL)
-        and position > graph.blocks[graph.block_of[position]].start
+        and position > graph.block_start(position)
     )
 
 
 def _run_length(step: _Step, most: int) -> int:
     """How many instructions up to the step's ran in a row for certain."""
     graph, last = step.place.graph, step.place.position
-    earliest = max(graph.blocks[graph.block_of[last]].start, last - most + 1)
+    earliest = max(graph.block_start(last), last - most + 1)
     if step.history and (target := step.history[0][1]).graph is graph and target.position <= last:
         earliest = max(earliest, target.position)
     first = last
