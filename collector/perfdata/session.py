@@ -10,16 +10,17 @@ from collector.binaries.symbolizer import Symbolizer
 from collector.binaries.unwinding import convention_for
 from collector.binaries.vdso import VDSO_PATH, own_vdso
 from collector.errors import PmuscopeError
+from collector.events.detail import IBS_PMUS
 from collector.perfdata.attributes import Attribute, Flag
 from collector.perfdata.cursor import Cursor
 from collector.perfdata.description import Description
 from collector.perfdata.records import PayloadSink, ToolRecord
+from collector.perfdata.spe import SpeTrace
 from collector.perfdata.summary import describe_recording, summarize
 from collector.profile.model import Profile
 from collector.recording.batches import supply_binaries, to_profile
 from collector.recording.timeline import Timeline, entries
 
-_PMUS_WITH_RAW_DETAIL = ("ibs_op", "ibs_fetch")
 _AUX_TRACES = {
     1: "Intel PT",
     2: "Intel BTS",
@@ -43,6 +44,7 @@ class Session:
         self._warnings: list[str] = []
         self._aux_trace = "hardware"
         self._skipped_aux_bytes = 0
+        self._spe = SpeTrace(self.description, self.timeline)
 
     def on_kernel_records(self, records: memoryview) -> int:
         self._declare_streams()
@@ -67,11 +69,18 @@ class Session:
                 description.read_feature(body.u64(), lambda: body)
             case ToolRecord.AUXTRACE_INFO:
                 self._aux_trace = _AUX_TRACES.get(body.u32(), self._aux_trace)
+                if self._aux_trace == "Arm SPE":
+                    self._spe.announce(body)
+            case ToolRecord.TIME_CONV:
+                self._spe.set_clock(body)
             case ToolRecord.AUXTRACE:
                 return self._on_aux_trace(body)
         return None
 
     def _on_aux_trace(self, body: Cursor) -> PayloadSink | None:
+        self._declare_streams()
+        if sink := self._spe.sink(body):
+            return sink
         self._skipped_aux_bytes += body.u64()
         return None
 
@@ -87,6 +96,7 @@ class Session:
             if self._is_of_running_kernel and not attributes[index].has(Flag.EXCLUDE_KERNEL):
                 self._symbolizer.prefetch_kernel()
         self._declared = len(attributes)
+        self._spe.start()
 
     @property
     def _is_of_running_kernel(self) -> bool:
@@ -119,7 +129,7 @@ class Session:
             "inherit": attribute.has(Flag.INHERIT),
             # What perf makes up for running tasks has no ID, and so passes for the first event's.
             "build_id": index == 0 or attribute.has(Flag.BUILD_ID),
-            "keep_raw": self.description.pmu_of(attribute) in _PMUS_WITH_RAW_DETAIL,
+            "keep_raw": self.description.pmu_of(attribute) in IBS_PMUS,
         }
 
     def _complete_file(self, file: MappedFile) -> MappedFile:
@@ -143,7 +153,7 @@ class Session:
             cgroup_path=lambda cgroup_id, pid: cgroups.get(cgroup_id, b""),
             complete_file=self._complete_file,
         )
-        profile.info.warnings += self._warnings
+        profile.info.warnings += self._warnings + self._spe.warnings()
         if self._skipped_aux_bytes:
             profile.info.warn(
                 f"skipped {self._skipped_aux_bytes:,} bytes of {self._aux_trace} trace, which pmuscope "
