@@ -3,6 +3,7 @@
 systemd/pmuscope.toml documents them. Lengths of time are in seconds.
 """
 
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
@@ -71,16 +72,6 @@ class PyroscopeConfig:
 
 
 @dataclass(frozen=True)
-class PyroscopeConfig:
-    url: Annotated[str, values.url] = ""
-    tenant: Annotated[str, values.matching(r"[!-~]{0,150}", "up to 150 ASCII characters, with no spaces")] = (
-        ""
-    )
-    service_name: Annotated[str, values.matching(r".{1,200}", "a name of 1 to 200 characters")] = "pmuscope"
-    by_cgroup: Annotated[bool, values.switch] = True
-
-
-@dataclass(frozen=True)
 class Config:
     http: HttpConfig = field(default_factory=HttpConfig)
     collection: CollectionConfig = field(default_factory=CollectionConfig)
@@ -112,13 +103,19 @@ def _read_toml(path: Path) -> dict[str, Any]:
             raw = file.read(_LARGEST_FILE + 1)
         if len(raw) > _LARGEST_FILE:
             raise PmuscopeError(f"{path} is over 1 MiB, so it is no configuration file; check the path")
-        return tomllib.loads(raw.decode("utf-8-sig"))
+        return tomllib.loads(text := raw.decode("utf-8-sig"))
     except OSError as error:
         raise PmuscopeError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise PmuscopeError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from error
     except (ValueError, RecursionError) as error:
-        raise PmuscopeError(f"{path} is not valid TOML: {error}; text needs straight quotes") from error
+        raise PmuscopeError(f"{path} is not valid TOML: {error}{_line_of(error, text)}") from error
+
+
+def _line_of(error: Exception, text: str) -> str:
+    """In ASCII, which shows up a curly quote or a no-break space."""
+    place = re.search(r"at line (\d+)", str(error))
+    return f"; correct {text.split(chr(10))[int(place[1]) - 1]!a:.80}" if place else ""
 
 
 def _read_key(path: Path, section: str, key: str, value: object) -> object:

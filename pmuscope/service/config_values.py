@@ -51,7 +51,7 @@ def duration(least: str, most: str) -> Callable[[object], float]:
 
 
 def size(value: object) -> int:
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([kmgt]?)(i?)b?", str(value).strip().lower(), re.ASCII)
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)\s*([kmgt]?)(i?)b?", str(value).strip().lower())
     amount = match and float(match[1]) * (1024 if match[3] else 1000) ** _SIZE_PREFIXES.index(match[2])
     if not amount or amount < 100_000:
         raise ValueError('a size of 100 kB or more, such as "500 MB" or "2 GiB"')
@@ -77,31 +77,6 @@ def switch(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError("true or false, without quotes")
     return value
-
-
-def url(value: object) -> str:
-    """May be empty."""
-    text = str(value).strip()
-    try:
-        is_valid = (
-            re.fullmatch(r"(?!.*[?#])https?://[!-~]+", text)
-            and (parts := urlsplit(text)).hostname
-            and parts.port != 0
-        )
-    except ValueError:
-        is_valid = False
-    if text and not is_valid:
-        raise ValueError('a URL, such as "http://pyroscope:4040"')
-    return text
-
-
-def matching(pattern: str, expected: str) -> Callable[[object], str]:
-    def read(value: object) -> str:
-        if type(value) not in (str, int) or not re.fullmatch(pattern, text := str(value).strip()):
-            raise ValueError(expected)
-        return text
-
-    return read
 
 
 def url(value: object) -> str:
