@@ -80,8 +80,11 @@ def lay_out(
     draw = random.Random(seed)
     for members in _sampled_together(groups):
         kind = members[0].kind
-        # Other programs have their own data at a watched address.
-        cpu_wide = layout.cpu_wide and not (tasks and kind in (EventKind.WATCHPOINT, EventKind.OTHER))
+        # Other programs have their own data at a watched address. Their faults' stacks would flood a ring.
+        floods = kind == EventKind.SOFTWARE and options.call_graph == "dwarf"
+        cpu_wide = layout.cpu_wide and not (
+            tasks and (floods or kind in (EventKind.WATCHPOINT, EventKind.OTHER))
+        )
         rates = [_rate(event, options, highest_rate, layout) for event in members]
         plans = [
             fixed_plan(event, rate)
