@@ -8,16 +8,21 @@
 static uint64_t next_length(struct pm_thinner *thinner, const struct pm_stream *stream, uint64_t time) {
     if (stream->thin_to_period) return stream->thin_to_period;
     double seconds = time > thinner->recent_at ? (time - thinner->recent_at) / NS_PER_SECOND : 0;
-    thinner->recent_events = (thinner->recent_events + thinner->length) * exp(-seconds * stream->thin_to_rate / MEMORY);
+    thinner->recent_events = (thinner->recent_events + thinner->seen) * exp(-seconds * stream->thin_to_rate / MEMORY);
     thinner->recent_at = time;
     return llround(thinner->recent_events / MEMORY);
+}
+
+/* A block that was sized in a burst would swallow the calm after it. Its end does not depend on the draw. */
+static bool is_stale(const struct pm_thinner *thinner, const struct pm_stream *stream, uint64_t time) {
+    return time > thinner->recent_at && (time - thinner->recent_at) / NS_PER_SECOND * stream->thin_to_rate > MEMORY;
 }
 
 uint64_t pm_thin(struct pm_thinner *thinner, const struct pm_stream *stream, uint64_t events, uint64_t time,
                  uint64_t *random) {
     uint64_t weight = 0;
     while (events) {
-        if (thinner->seen == thinner->length) {
+        if (thinner->seen == thinner->length || is_stale(thinner, stream, time)) {
             uint64_t length = next_length(thinner, stream, time);
             thinner->length = length > events ? length : events;
             thinner->chosen = pm_random(random) * thinner->length;

@@ -2,7 +2,7 @@
  *
  * The events are cut into blocks, and one event of each block, chosen uniformly, stands for all of it. A block's
  * length is fixed before any of its events is seen, so every event's expected weight is exactly 1, whatever
- * the program's rhythm. The weights add up to the count, less the unfinished block. */
+ * the program's rhythm. The weights add up to the count, give or take the unfinished blocks. */
 #pragma once
 
 #include "containers.h"

@@ -113,6 +113,21 @@ def test_thinning_is_unbiased_for_a_program_in_step_with_it():
     assert np.abs(by_phase - 4000).max() < 4 * 190  # the standard deviation is 10 * sqrt(4000 * 0.1 * 0.9)
 
 
+def test_thinning_sees_the_calm_after_a_burst_and_stays_unbiased():
+    calm = range(10**8, 21 * 10**8, 10**8)
+    records = b"".join(files.sample(time, 7, 0x1000) for time in [*range(0, 5_000_000, 1000), *calm])
+    totals = []
+    for seed in range(50):
+        timeline = new_timeline(thin_to_rate=999, seed=seed)
+        timeline.feed(records)
+        timeline.replay()
+        batch = timeline.take()
+        kept = [(sample.time, sample.weight) for sample in entries(batch.samples, "pm_sample")]
+        assert kept[-15:] == [(time, 1) for time in calm[-15:]]
+        totals.append(sum(weight for _, weight in kept))
+    assert abs(np.mean(totals) - 5020) < 40
+
+
 def test_without_rounds_the_queue_stays_bounded_and_in_order():
     timeline = new_timeline(sample_type=files.USUAL | files.RAW)
     filler = struct.pack("<I", 60_004) + bytes(60_004)
