@@ -102,6 +102,8 @@ def collect(
     rates = [rate for rate in (frequency, period) if rate is not None]
     if len(rates) > 1 or min(rates, default=1) < 1:
         raise PmuscopeError("give either a frequency or a period, of at least 1")
+    if not isinstance(period or 1, int) or not (seed is None or 0 <= seed < 2**63):
+        raise PmuscopeError("a period is an int, and so is a seed, from 0 to 2**63 - 1")
     if call_graph not in ("none", "fp", "dwarf"):
         raise PmuscopeError(f"call_graph is 'none', 'fp' or 'dwarf', not {call_graph!r}")
     options = SamplingOptions(frequency or DEFAULT_FREQUENCY, period, fixed_period, seed, call_graph)

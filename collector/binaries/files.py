@@ -17,7 +17,12 @@ class Descriptor:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        weakref.finalize(self, os.close, number)
+        self._close = weakref.finalize(self, os.close, number)
+
+    def close(self) -> None:
+        """For one that a cycle of references would keep open."""
+        self._close()
+        self.number = -1
 
     @property
     def path(self) -> str:

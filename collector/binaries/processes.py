@@ -48,3 +48,4 @@ class ProcessRoots:
 
     def close(self) -> None:
         self._held.clear()
+        self.host.folder.close()

@@ -248,10 +248,13 @@ class Recorder:
         fact = f"{info.name}: samples cover only {sampled.weight / info.total:.0%} of the total, since"
         if sampled.event.kind == EventKind.CLOCK and period < _HURRIED_TIMER_NS:
             return [f"{fact} the timer misses beats at this rate; lower it"] * self._target.follows_tasks
+        # Without privilege the ticks split a clock, and they can fall into step with the program.
+        is_split = sampled.event.kind == EventKind.CLOCK and info.total_is_estimate
+        doubt = ", or the kernel's ticks overstate it" * is_split
         remedy = "drop --fixed-period and " if self._options.fixed_period else ""
         return [
-            f"{fact} tasks shorter than a period are missed; {remedy}run as root or with CAP_PERFMON, "
-            "or raise the rate"
+            f"{fact} tasks shorter than a period are missed{doubt}; {remedy}run as root or with "
+            "CAP_PERFMON, or raise the rate"
         ] * (not sampled.unit.cpu_wide)
 
     def _take_snapshot(self, pids: list[int]) -> None:

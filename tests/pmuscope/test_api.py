@@ -28,7 +28,7 @@ def test_a_block_is_counted_with_the_threads_that_it_starts():
 
 
 def test_collecting_gives_columns_and_leaks_nothing(build, tmp_path):
-    pmuscope.collect(["true"])
+    pmuscope.collect([build("frames"), "300"])  # the vDSO is opened once, and kept
     descriptors = os.listdir("/proc/self/fd")
     profile = pmuscope.collect(
         [build("frames"), "300"], events="cpu-clock", call_graph="fp", output=tmp_path / "p"
@@ -55,6 +55,8 @@ def test_collecting_gives_columns_and_leaks_nothing(build, tmp_path):
         {"command": ["true"], "events": "cylces"},
         {"command": ["true"], "frequency": 0},
         {"command": ["true"], "frequency": 9, "period": 9},
+        {"command": ["true"], "period": 1e6},
+        {"command": ["true"], "seed": 2**70},
     ],
 )
 def test_mistakes_raise_the_one_error(arguments):
