@@ -84,7 +84,7 @@ class _Summary:
 @click.option(
     "--instruction-detail",
     is_flag=True,
-    help="Follow sampled instructions with PEBS, IBS or SPE; implies -d.",
+    help="Time sampled instructions with PEBS, IBS or SPE; implies -d.",
 )
 @click.option(
     "--trace-branches", is_flag=True, help="Trace every conditional branch under Valgrind; needs no PMU."
