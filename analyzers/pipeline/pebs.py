@@ -51,7 +51,7 @@ def decode(details: Table) -> tuple[Passages, int]:
             (flag(source, _STORE), Operation.STORE),
             (flag(source, _PREFETCH), Operation.PREFETCH),
         ),
-        latency=first_of(*((stage != ABSENT, stage) for stage in (memory, execution, retirement))),
+        latency=first_of(*((stage != ABSENT, stage) for stage in (memory, execution))),
         memory=memory,
         execution=execution,
         retirement=retirement,

@@ -5,6 +5,7 @@ rest.
 """
 
 import heapq
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ from analyzers.pipeline.backwards import Arrivals, Edge, Way
 
 BRANCHES = 8
 FARTHEST_EARLIER = 50
-_MOST_CANDIDATES = 24
-_MOST_STEPS = 2000
-_DEEPEST = 8
+_MOST_CANDIDATES = 10
+_MOST_FIRST_LEGS = 4
+_MOST_STEPS = 500
+_LEAST_CHANCE = 1e-4
+_CALLS_IN_A_LEG = 2
 
 
 class Candidate(NamedTuple):
@@ -36,29 +39,32 @@ class Rebuilder:
 
     def candidates(self, location: int, taken: int) -> list[Candidate]:
         """The likeliest first. Bit 0 of `taken` is the newest branch."""
-        return self._before(location, (), taken % (1 << BRANCHES), BRANCHES)
-
-    def _find_before(self, location: int, calls: tuple[int, ...], taken: int, count: int) -> list[Candidate]:
-        if not count:
-            return [Candidate(1.0, (), (), calls)]
-        pairs = (
-            (leg.chance * rest.chance, leg, rest)
-            for leg in self._legs(location, calls)[taken & 1]
-            for rest in self._before(leg.branches[0], leg.calls, taken >> 1, count - 1)
+        # Many addresses share their last branch, and so all that came before it.
+        legs, older = self._legs(location, ())[taken & 1], taken % (1 << BRANCHES) >> 1
+        return _likeliest(
+            (leg, rest, rest.calls)
+            for leg in legs[:_MOST_FIRST_LEGS]
+            for rest in self._before(leg.branches[0], leg.calls, older)
         )
-        return [
-            Candidate(
-                chance, leg.branches + rest.branches, (leg.trail + rest.trail)[:FARTHEST_EARLIER], rest.calls
+
+    def _find_before(self, location: int, calls: tuple[int, ...], taken: int) -> list[Candidate]:
+        paths = [Candidate(1.0, (), (), calls)]
+        for age in range(BRANCHES - 1):
+            paths = _likeliest(
+                (path, leg, path.calls[:-_CALLS_IN_A_LEG] + leg.calls)
+                for path in paths
+                for leg in self._legs(path.branches[-1] if age else location, path.calls[-_CALLS_IN_A_LEG:])[
+                    taken >> age & 1
+                ]
             )
-            for chance, leg, rest in heapq.nlargest(_MOST_CANDIDATES, pairs, key=lambda pair: pair[0])
-        ]
+        return paths
 
     def _find_legs(self, location: int, calls: tuple[int, ...]) -> tuple[list[Candidate], list[Candidate]]:
         """The ways back to the last conditional branch: where it was not taken, and where it was."""
         legs: tuple[list[Candidate], list[Candidate]] = ([], [])
         pending: list[tuple[float, int, tuple[int, ...], tuple[int, ...]]] = [(-1.0, location, (), calls)]
         for _ in range(_MOST_STEPS):
-            if not pending or sum(map(len, legs)) >= _MOST_CANDIDATES:
+            if not pending or -pending[0][0] < _LEAST_CHANCE or sum(map(len, legs)) >= _MOST_CANDIDATES:
                 break
             minus_chance, at, trail, calls = heapq.heappop(pending)
             edges = [edge for edge in self._into.get(at, ()) if _may_follow(edge, calls)]
@@ -69,7 +75,21 @@ class Rebuilder:
                     legs[edge.way == Way.TAKEN].append(Candidate(chance, (edge.source,), longer, calls))
                 else:
                     heapq.heappush(pending, (-chance, edge.source, longer, _calls_before(edge, calls)))
-        return legs
+        return sorted(legs[0], reverse=True), sorted(legs[1], reverse=True)
+
+
+def _likeliest(pieces: Iterable[tuple[Candidate, Candidate, tuple[int, ...]]]) -> list[Candidate]:
+    """Joins each newer part to its older one, with the calls that are then open, and keeps the best."""
+    best = sorted(pieces, key=lambda piece: -piece[0].chance * piece[1].chance)[:_MOST_CANDIDATES]
+    return [
+        Candidate(
+            new.chance * old.chance,
+            new.branches + old.branches,
+            (new.trail + old.trail)[:FARTHEST_EARLIER],
+            calls,
+        )
+        for new, old, calls in best
+    ]
 
 
 def _may_follow(edge: Edge, calls: tuple[int, ...]) -> bool:
@@ -78,7 +98,7 @@ def _may_follow(edge: Edge, calls: tuple[int, ...]) -> bool:
 
 def _calls_before(edge: Edge, calls: tuple[int, ...]) -> tuple[int, ...]:
     if edge.way == Way.RETURN:
-        return (*calls, edge.call)[-_DEEPEST:]
+        return (*calls, edge.call)
     return calls[:-1] if edge.way == Way.CALL else calls
 
 

@@ -1,4 +1,4 @@
-/* Blocks whose counts are known: `blocks ROUNDS` prints how often each marked block ran.
+/* Blocks whose counts are known: `blocks ROUNDS` prints where each marked block is, and how often it ran.
  * Their lengths and odds differ, and some are too short to get many samples. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,10 +11,13 @@
     } while (0)
 #define BLOCKS(X) X(head) X(common) X(rare) X(inner) X(odd) X(after) X(leaf) X(leaf_left) X(leaf_right) X(tail)
 #define NUMBER(name) name,
-#define PRINT(name) printf(#name " %ld\n", ran[name]);
+#define PRINT(name) \
+    extern char at_##name[]; \
+    printf("%td %ld\n", at_##name - __executable_start, ran[name]);
 
 enum { BLOCKS(NUMBER) COUNT };
 static long ran[COUNT];
+extern char __executable_start[];
 
 __attribute__((noipa)) static void called(unsigned bits) {
     BLOCK(leaf, 2);
