@@ -33,17 +33,23 @@ def compact(profile: Path) -> None:
     with contextlib.suppress(PmuscopeError, pa.ArrowInvalid):
         info = read_manifest(profile)
         if not info.complete:
+            _remove_drafts(profile)
             for table in _TABLES:
                 _compact_table(profile / table)
             info.complete = True
             write_manifest(profile, info, _FILE_MODE)
 
 
+def _remove_drafts(profile: Path) -> None:
+    """Those that a kill left."""
+    for draft in list(profile.glob(".*.draft/")):
+        shutil.rmtree(draft, ignore_errors=True)
+    for draft in list(profile.rglob(".*.draft")):
+        draft.unlink()
+
+
 def _compact_table(folder: Path) -> None:
     draft = folder.with_name(f".{folder.name}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    for leftover in folder.glob(".*.draft"):
-        leftover.unlink()
     parts = sorted(folder.glob("*.parquet"))
     if len(parts) > 1:
         try:

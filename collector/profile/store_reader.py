@@ -17,8 +17,8 @@ from collector.profile.reader import read_profile
 from collector.profile.store import add_up, aggregate, middle, parts_of, stored_profiles
 from collector.profile.times import format_time, parse_span
 
-# Past this many rows, each further profile is summed over its minutes, so that a week fits in memory.
-_MOST_ROWS_BY_MINUTE = 2_000_000
+# A span with more is summed by the hour as it is read, so that a week fits in memory.
+_MOST_SAMPLES_BY_MINUTE = 2_000_000
 _MOST_WARNINGS = 5
 
 
@@ -38,44 +38,57 @@ def read_store(
     """The parts whose middle lies in the span, with their own totals."""
     span = range(*parse_span(since, until))
     problems: list[str] = []
-    held = _list_parts(path, problems)
-    chosen = {
-        profile: within
-        for profile, parts in held.items()
-        if (within := [part for part in parts if middle(part) in span])
-    }
+    held = _read_manifests(path, problems)
+    chosen = _choose_parts(held, span, problems)
+    samples = sum(event.samples for parts in chosen.values() for part in parts for event in part.events)
     pieces: list[Profile] = []
-    by_minute = sum(event.samples for parts in chosen.values() for p in parts for event in p.events)
     for done, (profile, parts) in enumerate(chosen.items()):
         advance(done, len(chosen))
         if piece := _read_parts(profile, parts, problems):
-            pieces.append(piece if by_minute <= _MOST_ROWS_BY_MINUTE else aggregate(piece))
+            pieces.append(piece if samples <= _MOST_SAMPLES_BY_MINUTE else aggregate(piece))
+            # Hours share most of their stacks. Joining pieces of like size keeps each once, and is quick.
+            while len(pieces) > 1 and len(pieces[-2].samples) <= 2 * len(pieces[-1].samples):
+                pieces[-2:] = [_join(pieces[-2:])]
     if not pieces:
         raise PmuscopeError(problems[0] if problems else _say_what_is_held(path, held))
-    info = add_up([piece.info for piece in pieces])
-    hosts = sorted({piece.info.machine.host for piece in pieces})
+    whole = _join(pieces)
+    info, hosts = whole.info, sorted({held[profile].machine.host for profile in chosen})
     info.target = f"all CPUs of {hosts[0] if len(hosts) == 1 else f'{len(hosts)} hosts'}"
     info.complete = not problems
     if len(problems) > _MOST_WARNINGS:
         problems[_MOST_WARNINGS:] = [f"{len(problems) - _MOST_WARNINGS} more profiles of {path} are damaged"]
     info.warnings = problems + [line for event in info.events for line in caveats(event)]
-    whole = merge(pieces, info)
     return replace(whole, samples=whole.samples.take(np.argsort(whole.samples.time, kind="stable")))
 
 
-def _list_parts(path: Path, problems: list[str]) -> dict[Path, list[RecordingInfo]]:
-    for folder in (path, *path.glob("host=*")):
+def _join(pieces: list[Profile]) -> Profile:
+    return pieces[0] if len(pieces) == 1 else merge(pieces, add_up([piece.info for piece in pieces]))
+
+
+def _read_manifests(path: Path, problems: list[str]) -> dict[Path, RecordingInfo]:
+    for folder in (path, *path.glob("host=*/")):
         os.listdir(folder)  # a glob would pass over a folder that we may not read
     held = {}
     for profile in [path] if (path / MANIFEST).exists() else stored_profiles(path):
         try:
-            held[profile] = parts_of(read_manifest(profile))
+            held[profile] = read_manifest(profile)
         except PmuscopeError as error:
             if (profile / "samples").exists():  # else it was just made, or has just expired
                 problems.append(str(error))
-        except (KeyError, TypeError, ValueError):
-            problems.append(f"{profile / MANIFEST} is damaged, so its hour is left out")
-    return held
+    return {profile: info for profile, info in held.items() if info.events}
+
+
+def _choose_parts(
+    held: dict[Path, RecordingInfo], span: range, problems: list[str]
+) -> dict[Path, list[RecordingInfo]]:
+    chosen = {}
+    for profile, info in held.items():
+        if info.start < span.stop and span.start <= info.end:
+            try:
+                chosen[profile] = [part for part in parts_of(info) if middle(part) in span]
+            except (KeyError, TypeError, ValueError):
+                problems.append(f"{profile / MANIFEST} is damaged, so its hour is left out")
+    return {profile: parts for profile, parts in chosen.items() if parts}
 
 
 def _read_parts(path: Path, parts: list[RecordingInfo], problems: list[str]) -> Profile | None:
@@ -92,11 +105,10 @@ def _read_parts(path: Path, parts: list[RecordingInfo], problems: list[str]) -> 
     return replace(chosen, info=add_up(parts))
 
 
-def _say_what_is_held(path: Path, held: dict[Path, list[RecordingInfo]]) -> str:
-    parts = [part for of_profile in held.values() for part in of_profile]
-    if not parts:
+def _say_what_is_held(path: Path, held: dict[Path, RecordingInfo]) -> str:
+    if not held:
         return f"the store {path} holds nothing yet; its service writes a part each minute"
-    whole = add_up(parts)
+    whole = add_up(list(held.values()))
     return (
         f"the store {path} has no part in that span; it holds {format_time(whole.start)} to "
         f"{format_time(whole.end)}, a minute at a time, so widen --since and --until"

@@ -121,7 +121,11 @@ class StoreWriter:
             path /= name
             path.mkdir(FOLDER_MODE, exist_ok=True)
         writer = ProfileWriter(path, group_readable=True)
-        writer.write_info(RecordingInfo("service", machine=info.machine, notes={PARTS: []}))
+        try:
+            writer.write_info(RecordingInfo("service", machine=info.machine, notes={PARTS: []}))
+        except OSError:
+            path.rmdir()  # or a full disk would leave a folder each minute
+            raise
         return writer
 
     def _remove(self, profile: Path) -> None:

@@ -19,7 +19,7 @@ _UNITS = {
     }.items()
     for name in names.split()
 }
-_TERM = r"(\d{1,12}(?:\.\d+)?) *([a-z]+) *"
+_TERM = r"(\d{1,12}(?:\.\d+)?)\s*([a-z]+)\s*"
 _LATEST = 2**63 - 1
 
 

@@ -97,7 +97,7 @@ def _names(labels: Labels) -> dict[str, str]:
     names: dict[str, str] = {
         field: str(labels[field])
         for field in ("pid", "process", "tid", "thread", "cgroup")
-        if field in labels
+        if labels.get(field, -1) != -1  # a store keeps no IDs
     }
     if "address" in labels:
         names["address"] = f"{'offset ' if labels['is_file_offset'] else ''}{labels['address']}"

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import queue
+import resource
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -40,6 +41,8 @@ class Service:
         """Takes the port, the store and the events. Raises PmuscopeError."""
         self._load_config, self._inbox, self._log = load_config, inbox, log
         self._config = config = load_config()
+        # Clients, sampled binaries and a reload's second set of events all need descriptors.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         self._metrics, self._windows = Metrics(self._own_families), Windows(lambda: inbox.put(0))
         self._windows.config = config.http
         self._parts = Parts()

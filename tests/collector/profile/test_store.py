@@ -105,7 +105,7 @@ def test_a_finished_hour_is_one_file_for_each_table(tmp_path):
 def test_a_long_span_is_summed_by_hour(tmp_path, monkeypatch):
     fill(tmp_path, range(55, 62))
     by_minute = read_store(tmp_path)
-    monkeypatch.setattr(store_reader, "_MOST_ROWS_BY_MINUTE", 10)
+    monkeypatch.setattr(store_reader, "_MOST_SAMPLES_BY_MINUTE", 10)
     by_hour = read_store(tmp_path)
     assert folded(by_hour) == folded(by_minute)
     assert len(set(by_hour.samples.time)) == 2

@@ -30,7 +30,7 @@ def test_the_shipped_file_documents_every_key_with_its_default(read):
 def test_values_as_people_write_them(read, tmp_path):
     config = read(
         "\ufeff[http]\r\nlisten = '[::1]:80'\r\n[collection]\r\nevents = ['cs', ' {cycles,branches} ']\r\n"
-        "frequency = '49'\r\n[store]\r\npath = 'data'\r\nmax_age = '1 week'\r\nmax_size = '1.5GiB'"
+        "frequency = '49'\r\n[store]\r\npath = 'data'\r\nmax_age = '1 week'\r\nmax_size = '1.5\xa0GiB'"
     )
     assert config.http.listen == ("::1", 80)
     assert (config.collection.events, config.collection.frequency) == ("cs,{cycles,branches}", 49)
@@ -57,7 +57,7 @@ def test_values_as_people_write_them(read, tmp_path):
         ("[collection]\nfrequency = true", "a whole number from 1 to 10,000"),
         ("[collection]\ncall_graph = 'no'", "true or false"),
         ("[collection]\nevents = [1]", "names in quotes"),
-        ("[http]\nlisten = \u201c:1\u201d", "line 2.*straight quotes"),
+        ("[http]\nlisten = \u201c:1\u201d", r"line 2.*correct .listen = \\u201c"),
         ("[http]".encode("utf-16"), "save it as UTF-8"),
         pytest.param("a = " + "[" * 100_000, "not valid TOML", id="nested"),
         pytest.param("#" * 2_000_000, "over 1 MiB", id="large"),
