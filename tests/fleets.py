@@ -86,9 +86,16 @@ def seaweedfs(folder):
     flags = {
         **ports,
         **dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), "127.0.0.1"),
-        **{"master.telemetry": "false", "master.peers": "none", "master.volumeSizeLimitMB": 16},
-        **{"s3": "true", "s3.config": "s3.json", "s3.port.iceberg": 0, "s3.localSocket": "s3.sock"},
-        **{"filer.localSocket": "filer.sock", "filer.disableDirListing": "true", "dir": "."},
+        "master.telemetry": "false",
+        "master.peers": "none",
+        "master.volumeSizeLimitMB": 16,
+        "s3": "true",
+        "s3.config": "s3.json",
+        "s3.port.iceberg": 0,
+        "s3.localSocket": "s3.sock",
+        "filer.localSocket": "filer.sock",
+        "filer.disableDirListing": "true",
+        "dir": ".",
     }
     command = ["weed", "server", *(f"-{name}={value}" for name, value in flags.items())]
     with _server(command, folder / "weed.log", cwd=folder) as wait_for:
