@@ -21,7 +21,7 @@ from collector.profile.times import SECOND
 from collector.profile.writer import ProfileWriter
 
 _HOUR = 3600 * SECOND
-_TRASH = "_trash"
+_TRASH = "_pmuscope-trash"
 
 
 def _kind(info: RecordingInfo) -> object:

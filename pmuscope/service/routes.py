@@ -1,6 +1,7 @@
 """/metrics, /healthz and /debug/pprof/profile."""
 
 import gzip
+import io
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from pmuscope.service.windows import Refused, Windows
 
 _TEXT = "text/plain; charset=utf-8"
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
+_LARGEST_REQUEST = 32 << 10
 _INDEX = f"pmuscope {__version__}\n/metrics\n/healthz\n/debug/pprof/profile?seconds=30&event=NAME\n"
 
 
@@ -36,13 +38,36 @@ class Routes:
         _Handler(connection, self)
 
 
+class _Requests(io.BufferedReader):
+    """The standard library alone would hold 6 MB of headers for each connection."""
+
+    allowance = 0
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        line = super().readline(self.allowance)
+        self.allowance -= len(line)
+        if not self.allowance:
+            raise ConnectionAbortedError
+        return line
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     server_version, sys_version = "pmuscope", ""
+    rbufsize = 0
+    rfile: _Requests
 
     def __init__(self, client: Connection, routes: Routes) -> None:
         self._client, self._routes = client, routes
         super().__init__(client.socket, ("", 0), None)  # type: ignore[arg-type]
+
+    def setup(self) -> None:
+        super().setup()
+        self.rfile = _Requests(self.rfile)
+
+    def handle_one_request(self) -> None:
+        self.rfile.allowance = _LARGEST_REQUEST
+        super().handle_one_request()
 
     def log_message(self, format: str, *args: Any) -> None:
         """Clients do not get to write to the journal."""

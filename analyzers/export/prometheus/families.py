@@ -106,7 +106,7 @@ def _about_events(
     )
     yield family(
         "event_coverage_ratio",
-        "The part of the last half minute that the event was on a counter.",
+        "The part of the recent past that the event was on a counter.",
         (({"event": event.name}, event.running) for event in events),
     )
     for name, meaning, counts in (

@@ -16,7 +16,7 @@ _HALF_LIFE_SECONDS = 120
 # A newcomer must be this much hotter than the function that it replaces, or series would come and go.
 _LEAD = 2
 _RANKED_FOR_EACH_SERIES = 5
-MOST_RETIRED = 10_000
+_MOST_RETIRED = 10_000
 
 
 class FunctionKey(NamedTuple):
@@ -41,8 +41,8 @@ class FunctionTable:
         self.series: dict[FunctionKey, FunctionSeries] = {_OTHER_KEY: FunctionSeries(0)}
         self._heat: dict[FunctionKey, float] = {}
         """Recent samples, of any event."""
-        self._retired: dict[FunctionKey, FunctionSeries] = {}
-        """A function that comes back goes on from where it left. Oldest first."""
+        self._retired: dict[int, Counts] = {}
+        """A function that comes back goes on from these. By hash, since names are large; oldest first."""
 
     def add(self, profile: Profile, seconds: float, now: float, limit: int) -> None:
         keys, samples, weights = _by_function(profile)
@@ -77,11 +77,11 @@ class FunctionTable:
                 if rival is None or self._heat[key] <= _LEAD * self._heat.get(rival, 0) + 1:
                     return
                 self._retire(rival)
-            self.series[key] = self._retired.pop(key, None) or FunctionSeries(now)
+            self.series[key] = FunctionSeries(now, self._retired.pop(hash(key), {}))
 
     def _retire(self, key: FunctionKey) -> None:
-        self._retired[key] = self.series.pop(key)
-        if len(self._retired) > MOST_RETIRED:
+        self._retired[hash(key)] = self.series.pop(key).counts
+        if len(self._retired) > _MOST_RETIRED:
             del self._retired[next(iter(self._retired))]
 
 

@@ -42,6 +42,12 @@ def test_metrics_are_compressed_on_request(service):
     )
 
 
+def test_a_request_may_be_long_but_not_endless(service):
+    assert service.get("/healthz", Cookie="x" * 20_000)[0] == 200
+    with pytest.raises(OSError):
+        service.get("/healthz", Cookie="x" * 40_000)
+
+
 def test_few_profiles_run_at_once_and_a_client_that_leaves_frees_its_place(service):
     with ThreadPoolExecutor(6) as pool:
         statuses = pool.map(lambda _: service.get("/debug/pprof/profile?seconds=1")[0], range(6))
