@@ -36,7 +36,6 @@ class Flag(enum.IntEnum):
     SAMPLE_ID_ALL = 18
     EXCLUDE_HOST = 19
     EXCLUDE_GUEST = 20
-    USE_CLOCKID = 25
     BUILD_ID = 34
     DEFER_CALLCHAIN = 38
 
