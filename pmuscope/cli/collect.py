@@ -19,7 +19,6 @@ from collector.recording.periods import DEFAULT_FREQUENCY
 from collector.recording.run import Run, Subject
 from pmuscope.cli.measuring import WRAPPER_SETTINGS, Signals, measuring_options
 from pmuscope.cli.output import optional_stderr, say, warn
-from pmuscope.collecting import record
 
 if TYPE_CHECKING:
     from analyzers.hotspots import RunningSums
@@ -130,6 +129,8 @@ def command(
         if predictor:
             raise click.UsageError("--predictor goes with --trace-branches")
         sampling["data_addresses"] |= instruction_detail
+        from pmuscope.collecting import record  # A trace has no use for the recorder.
+
         options = _sampling_options(seed=seed, **sampling)
         if instruction_detail:
             groups = detail_groups(groups, options.period, options.frequency)
@@ -189,6 +190,7 @@ def _trace(
 
     def started(pid: int) -> None:
         signals.pass_to_process(pid, lambda number: os.kill(pid, number))
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in `command`
         importlib.import_module("collector.profile.writer")  # while the command runs
 
     with Destination(output, RecordingInfo(source="trace", complete=False)) as destination:
