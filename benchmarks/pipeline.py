@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from collector.binaries.elf import PF_X
 from collector.binaries.finder import find_binary
 from collector.profile.model import Module, ModuleKind
 from tests import detail_files, perf_files
@@ -34,11 +35,9 @@ def _filled(template: bytes, columns: dict[bytes, NDArray[np.int64]]) -> bytes:
 
 def recordings(count: int) -> dict[str, bytes]:
     random = np.random.default_rng(1)
-    path = os.fsencode(os.path.realpath(sys.executable))
-    binary = find_binary(Module(ModuleKind.ELF, path))
-    text = binary.elf.section(b".text")
-    assert text
-    instructions = CODE + text.offset + random.integers(0, text.size, INSTRUCTIONS)
+    path = os.fsencode(max(Path(np.__file__).parent.rglob("*.so"), key=os.path.getsize))
+    text = next(load for load in find_binary(Module(ModuleKind.ELF, path)).elf.loads if load.flags & PF_X)
+    instructions = CODE + random.integers(0, text.file_size, INSTRUCTIONS)
     ip, address, latency, moment = (
         int.from_bytes(mark, "little") for mark in (b"@" * 7, b"#" * 7, b"%%", b"&" * 7)
     )
@@ -49,7 +48,7 @@ def recordings(count: int) -> dict[str, bytes]:
         b"&" * 7: np.arange(count) * 1000 + 10,
     }
     mappings = [
-        perf_files.mapping(1, 7, path, CODE, os.path.getsize(path)),
+        perf_files.mapping(1, 7, path, CODE, -(-text.file_size // 4096) * 4096, text.offset),
         perf_files.mapping(1, 7, b"//anon", DATA, DATA_BYTES),
     ]
     pebs = _filled(detail_files.memory_sample(moment, ip, address, latency, 0x10668100842), columns)

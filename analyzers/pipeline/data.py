@@ -33,7 +33,8 @@ class Data(NamedTuple):
 
 
 def waited_for(profile: Profile, passages: Passages, limit: int | None) -> Data:
-    accesses = passages.take(passages.data_address != 0)
+    has_address = passages.data_address != 0
+    accesses = passages if has_address.all() else passages.take(has_address)
     if not len(accesses):
         return Data([], [])
     location = accesses.data_location
@@ -48,7 +49,7 @@ def waited_for(profile: Profile, passages: Passages, limit: int | None) -> Data:
     limit = min(limit or MOST_ROWS, MOST_ROWS)
     return Data(
         [row._replace(line=None) for row in _rank(profile, accesses, module, [module], limit)],
-        _rank(profile, accesses, module, [module, owner, line], limit),
+        _rank(profile, accesses, module, [owner, line], limit),
     )
 
 

@@ -16,7 +16,7 @@ from analyzers.pipeline.sites import Sites
 from analyzers.pipeline.stretches import Stretches
 from collector.profile.model import Integers
 
-_DECODED_FOR_TEXT = 100
+_DECODED_FOR_TEXT = 1000
 _STALL_CPI = 5
 _LIKELY = (
     (Kind.SERIALIZING, "atomic, fence or system call"),
@@ -197,8 +197,12 @@ class Tables:
         return [
             BlockRow(
                 *self.sites.label(int(first))[:4],
-                self.sites.label(int(last)).address,
-                *(_count(length), _count(samples), _count(executions), _known(cycles), _known(cpi)),
+                last_address=self.sites.label(int(last)).address,
+                instructions=_count(length),
+                samples=_count(samples),
+                executions=_count(executions),
+                cycles=_known(cycles),
+                cpi=_known(cpi),
             )
             for first, last, length, samples, executions, cycles, cpi in table[top].tolist()
         ]

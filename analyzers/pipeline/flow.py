@@ -21,7 +21,8 @@ _LEAST_SAMPLES = 0.25
 def estimate_counts(graph: Graph, weight: Floats, period: float) -> Floats:
     """`weight` is the sampled instructions in each block, and `period` a sample's mean weight."""
     length = np.array([block.stop - block.start for block in graph.blocks])
-    counts = observed = weight / length
+    observed: Floats = weight / length
+    counts = observed
     start, end = _junctions(graph)
     size = int(max(start.max(), end.max())) + 1
     if size > MOST_JUNCTIONS or _has_hidden_edges(graph):

@@ -43,7 +43,7 @@ class Groups:
     """Rows that share a key, with sums over each group."""
 
     def __init__(self, keys: list[Integers], weight: Floats) -> None:
-        self.firsts, self.of_row = distinct_rows(keys)
+        self.firsts, self.of_row = _distinct_indices(keys[0]) if len(keys) == 1 else distinct_rows(keys)
         self.size, self.weight = len(self.firsts), weight
 
     def sum(self, values: Floats | None = None) -> Floats:
@@ -69,6 +69,14 @@ class Groups:
         counts = np.bincount(self.of_row[known], minlength=self.size)
         ranks = np.maximum(np.ceil(np.outer(counts, list(_QUANTILES.values()))).astype(np.int64) - 1, 0)
         return ordered[(np.cumsum(counts) - counts)[:, None] + ranks], counts
+
+
+def _distinct_indices(index: Integers) -> tuple[Integers, Integers]:
+    """As `distinct_rows`, but with no sort, for indices from NO_INDEX up."""
+    first = np.full(int(index.max(initial=0)) + 2, len(index))
+    np.minimum.at(first, index, np.arange(len(index)))
+    is_there = first < len(index)
+    return first[is_there], (np.cumsum(is_there) - 1)[index]
 
 
 def weights_of(profile: Profile, passages: Passages) -> Floats:

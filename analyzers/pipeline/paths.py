@@ -29,7 +29,7 @@ class Accuracy(NamedTuple):
     bits_alone: float
     with_earlier_address: float
     unique_bits_alone: float
-    """Right, and with no second candidate for the counts to rule out."""
+    """Right, and with no other among the likeliest candidates."""
     unique_with_earlier_address: float
 
 

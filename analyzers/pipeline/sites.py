@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from analyzers.code.disassembly import disassemble
 from analyzers.code.graph import Graph
 from analyzers.code.image import Image
 from analyzers.code.instructions import Instruction
@@ -15,6 +16,7 @@ from collector.profile.rows import distinct_rows
 
 MOST_DECODED = 120_000
 """Instructions. Functions are decoded hottest first, until they hold this many."""
+_LONGEST_INSTRUCTION = 16
 
 
 class Decoded(NamedTuple):
@@ -108,14 +110,20 @@ class Sites:
         location = self._location[site]
         if location == NO_INDEX:
             return self._code[site][0]
-        return self.profile.functions[self.profile.locations.function[location]].name
+        return self.profile.functions[int(self.profile.locations.function[location])].name
+
+    def _decode_one(self, location: int) -> Instruction | None:
+        image = self.program.image(int(self.profile.location_module[location]))
+        if image is None or (address := self.program.address(location)) == NO_ADDRESS:
+            return None
+        code = image.binary.read(address, _LONGEST_INSTRUCTION)
+        return next(iter(disassemble(image.binary.architecture, code, address)), None)
 
     def label(self, site: int, *, decode: bool = False) -> Label:
         """With `decode`, the text is found even where the function was not among the hottest."""
         location, instruction = int(self._location[site]), self.instruction(site)
-        if decode and not instruction and (place := self.program.locate(location)):
-            is_at_start = place.instruction.address == self.program.address(location)
-            instruction = place.instruction if is_at_start else None
+        if decode and not instruction:
+            instruction = self._decode_one(location)
         address = instruction.address if instruction else int(self.profile.locations.address[location])
         return Label(
             self.function(site),

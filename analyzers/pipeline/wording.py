@@ -46,7 +46,7 @@ def explain(
     bases = {
         "mean_latency": has_latency and f"measured, in cycles, by {', '.join(records.events)}",
         "executions": any(row.executions is not None for row in rows) and _COUNTED[executions.source or ""],
-        "cpi": any(row.cpi is not None for row in [*rows, *found.blocks])
+        "cpi": any(row.cpi is not None for table in (rows, found.blocks) for row in table)
         and _cpi_basis(spent, stretches, core),
         "wasted_slots": any(row.wasted_slots is not None for row in rows)
         and (

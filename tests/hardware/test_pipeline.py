@@ -11,9 +11,9 @@ pytestmark = pytest.mark.hardware
 
 def test_block_counts_are_within_a_tenth(build, tmp_path, guest):
     program = build("blocks", "-fPIE", "-pie")
-    events = "instructions/period=100000/u,cycles/period=1000000/u"
+    events = "instructions/period=500000/u,cycles/period=2000000/u"
     run = pmuscope(
-        *("collect", "-qe", events, "-o", tmp_path / "profile", "--", program, 8_000_000),
+        *("collect", "-qe", events, "-o", tmp_path / "profile", "--", program, 30_000_000),
         prefix=("taskset", "-c", "0"),
     )
     truth = dict(map(int, line.split()) for line in run.stdout.splitlines())

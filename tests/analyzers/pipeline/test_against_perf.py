@@ -81,7 +81,7 @@ def test_a_real_ibs_fetch(recordings, tmp_path):
 def test_ibs_fields_that_the_real_op_lacks(tmp_path):
     data = 300 << 16 | 9 | 1 << 35 | 1 << 36 | 1 << 37
     access = 1 | 1 << 2 | 1 << 3 | 1 << 7 | 1 << 15 | 1 << 17 | 1 << 20 | 250 << 32 | 40 << 48
-    sample = detail_files.ibs_sample([0, 0x1100, data, 3 | 1 << 4, access, 0x7008, 0, 0x1180])
+    sample = detail_files.ibs_sample([3 << 17, 0x1100, data, 3 | 1 << 4, access, 0x7008, 0, 0x1180])
     _, op, dump = wrapped(detail_files.ibs_file([sample]), tmp_path)
     names = {
         "latency": "TagToRetCtr",
