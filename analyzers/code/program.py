@@ -7,7 +7,7 @@ from analyzers.code.image import Image
 from analyzers.code.instructions import Instruction
 from collector.binaries.finder import Symbol, find_binary
 from collector.profile import PmuscopeError
-from collector.profile.model import NO_ADDRESS, Function, Profile
+from collector.profile.model import NO_ADDRESS, Function, ModuleKind, Profile
 
 
 class Place(NamedTuple):
@@ -40,6 +40,14 @@ class Program:
             except (PmuscopeError, OSError) as error:
                 self._images[module], self.problems[module] = None, str(error)
         return self._images[module]
+
+    def why_unreadable(self, module: int) -> str:
+        """For a module whose image, or some of whose code, was asked for in vain."""
+        about = self.profile.modules[module]
+        if about.kind != ModuleKind.ELF:
+            what = {ModuleKind.KERNEL: "kernel", ModuleKind.JIT: "JIT-compiled"}.get(about.kind, "unmapped")
+            return f"{what} code cannot be read"
+        return self.problems.get(module) or f"parts of {about.name} are in no function or do not decode"
 
     def address(self, location: int) -> int:
         """The `ElfAddress`, worked out now if the binary was absent when the profile was made."""

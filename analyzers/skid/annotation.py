@@ -175,7 +175,7 @@ class _Builder:
         image = self._program.image(function.module)
         texts = {}
         if image is None:
-            self._problems.append(self._program.problems[function.module])
+            self._problems.append(self._program.why_unreadable(function.module))
             own = profile.locations.address[profile.location_module == function.module]
             listing.has_offsets = bool((own == NO_ADDRESS).all())
         else:

@@ -18,7 +18,7 @@ from analyzers.skid.causes import cause_of
 from analyzers.skid.inference import share_out
 from analyzers.skid.model import SkidModel, model_for
 from analyzers.skid.paths import History, Route, Stretch, Walker
-from collector.profile.model import NO_INDEX, Integers, ModuleKind, Profile
+from collector.profile.model import NO_INDEX, Integers, Profile
 from collector.profile.rows import distinct_rows, sum_by
 
 Advance = Callable[[int, int], None]
@@ -114,7 +114,7 @@ class Attributor:
             if place and place.instruction.address == self.program.address(location):
                 walked[architecture][landing] = self._walk(place, caller, branches, model)
             else:
-                stuck[self._obstacle(module)] += result.weight[landing]
+                stuck[self.program.why_unreadable(module)] += result.weight[landing]
         for architecture, paths in walked.items():
             if model := model_of(architecture):
                 result.blames.update(_blame(paths, result.weight, model))
@@ -166,14 +166,6 @@ class Attributor:
                 counts[location]
             )
         return found
-
-    def _obstacle(self, module: int) -> str:
-        kind = self.profile.modules[module].kind
-        if kind != ModuleKind.ELF:
-            what = {ModuleKind.KERNEL: "kernel", ModuleKind.JIT: "JIT-compiled"}.get(kind, "unmapped")
-            return f"{what} code cannot be read"
-        name = self.profile.modules[module].name
-        return self.program.problems.get(module) or f"parts of {name} are in no function or do not decode"
 
     @property
     def _dead_end(self) -> str:

@@ -95,7 +95,7 @@ def command(
         ]
         print_csv(rows, _CSV_COLUMNS)
     elif found.listings:
-        click.echo("\n".join(_text(found)))
+        click.echo("\n".join(_text(found, is_sampled=profile.info.source != "trace")))
 
 
 def _entries(found: Annotation) -> Iterator[dict[str, Any]]:
@@ -125,7 +125,7 @@ def _shares(figures: Figures) -> dict[str, float]:
     return {"landed": min(figures.landed, 1), "blamed": min(figures.blamed, 1), "samples": figures.samples}
 
 
-def _text(found: Annotation) -> Iterator[str]:
+def _text(found: Annotation, is_sampled: bool) -> Iterator[str]:
     for event, basis in zip(found.events, found.bases, strict=True):
         yield printable(f"{event}: {BASES[basis]}")
     widths = [max(_COLUMN, len(printable(event)) + 2) for event in found.events]
@@ -135,8 +135,9 @@ def _text(found: Annotation) -> Iterator[str]:
         yield click.style(printable(f"{listing.function} in {listing.binary}"), bold=True)
         yield _columns([f"{printable(event)} " for event in found.events], widths)
         yield _columns(["landed  blamed "] * len(widths), widths)
-        samples = ", ".join(f"{total.samples:,}" for total in totals)
-        yield f"{_columns([_cell(total, '') for total in totals], widths)}  in all, from {samples} samples"
+        samples = " and ".join(f"{total.samples:,}" for total in totals)
+        in_all = f"in all, from {samples} samples" if is_sampled else "in all, counted exactly"
+        yield f"{_columns([_cell(total, '') for total in totals], widths)}  {in_all}"
         yield from _body(listing, widths)
     figures = (each for listing in found.listings for line in listing.lines for each in line.figures)
     if any(each.is_ambiguous and each.is_blamed for each in figures):

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -13,6 +14,8 @@ from analyzers.export.html import skid as html_section
 from analyzers.export.html.section import Subject
 from analyzers.skid.annotation import annotate
 from collector.profile.model import NO_ADDRESS
+from collector.profile.store_writer import StoreWriter
+from pmuscope.cli import report
 from pmuscope.cli.annotate import command
 from pmuscope.loading import load_profile
 from tests.landings import CLOCK, Landings
@@ -81,6 +84,21 @@ def test_report_with_skid_agrees(recorded):
     rows = list(csv.DictReader(io.StringIO(run(recorded, "--function", "common", "--format", "csv").stdout)))
     assert event["rows"][0]["address"] == rows[0]["address"]
     assert event["rows"][0]["share"] == approx(float(rows[0]["blamed"]))
+
+
+def test_report_corrects_the_summed_rows_of_a_store(recorded, tmp_path):
+    with StoreWriter(tmp_path) as store:
+        store.append(load_profile(recorded / "profile.pmu"))
+
+    def watched(path, *options):
+        result = CliRunner().invoke(
+            report.command, [str(path), "--by=instruction", "--format=json", *options]
+        )
+        rows = json.loads(result.stdout)["events"][0]["rows"]
+        return {row["address"]: (row["samples"], row["value"]) for row in rows}
+
+    assert watched(tmp_path, "--skid") == watched(recorded / "profile.pmu", "--skid")
+    assert not watched(tmp_path, "--skid").keys() & watched(tmp_path).keys()
 
 
 def test_text_has_events_side_by_side_and_source_as_plain_text(recorded):
