@@ -25,6 +25,8 @@ from collector.profile.store import PARTS, add_up, middle, parts_of
 
 _COMPACTED = "all.parquet"
 _LISTINGS = 3
+_Sums = tuple[Any, list[int]]
+"""A row group's summed rows, and the times of the parts that it holds."""
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Receipt:
     has_event: bool = False
     totals: dict[int, tuple[RecordingInfo, int]] = field(default_factory=dict)
     """For each period: the events that were asked for, and the nanoseconds that the parts cover."""
+    unread: list[RecordingInfo] = field(default_factory=list)
+    """Parts that the manifest has, and `totals` leaves out."""
     problems: list[str] = field(default_factory=list)
     failure: str = ""
     """The server failed, so there is no point in going on."""
@@ -71,25 +75,30 @@ class _Reader:
     def read(self) -> list[Any]:
         # The manifest comes first: a running service has published every part that it names.
         parts = self._read_manifest()
-        chosen: dict[int, list[RecordingInfo]] = {}
-        for part in parts:
-            if (period := self._question.period_of(middle(part))) is not None:
-                self._period_at[middle(part)] = period
-                chosen.setdefault(period, []).append(part)
-        if not chosen or not self._events:
+        periods = {middle(part): self._question.period_of(middle(part)) for part in parts}
+        self._period_at = {moment: period for moment, period in periods.items() if period is not None}
+        if not self._period_at or not self._events:
             return []
-        tables = self._read_parts()
-        if not tables and not _exists(self._hour / MANIFEST):
+        sums = self._read_parts()
+        if not sums and not _exists(self._hour / MANIFEST):
             return []  # it has just expired
-        for period, own in chosen.items():
-            info = add_up(own)
-            info.events = [event for event in info.events if event.name in self._events]
-            self.receipt.totals[period] = info, sum(part.end - part.start for part in own)
-        promised = sum(event.samples for info, _ in self.receipt.totals.values() for event in info.events)
-        missing = promised - sum(pc.sum(table["count"]).as_py() or 0 for table in tables)
-        if missing > 0 and not self.receipt.problems:
+        self._account(parts, {moment for _, times in sums for moment in times})
+        return [batch for table, _ in sums for batch in table.to_batches()]
+
+    def _account(self, parts: list[RecordingInfo], times_read: set[int]) -> None:
+        """A part that was not read covers no time, or its loss would look like a quiet spell."""
+        read: dict[int, list[RecordingInfo]] = {}
+        for part in (part for part in parts if middle(part) in self._period_at):
+            part.events = [event for event in part.events if event.name in self._events]
+            if middle(part) in times_read or not any(event.samples for event in part.events):
+                read.setdefault(self._period_at[middle(part)], []).append(part)
+            else:
+                self.receipt.unread.append(part)
+        for period, own in read.items():
+            self.receipt.totals[period] = add_up(own), sum(part.end - part.start for part in own)
+        missing = sum(event.samples for part in self.receipt.unread for event in part.events)
+        if missing and not self.receipt.problems:
             self.receipt.problems.append(f"{self._hour} lacks the parts that held {missing:,} samples")
-        return [batch for table in tables for batch in table.to_batches()]
 
     def _read_manifest(self) -> list[RecordingInfo]:
         try:
@@ -125,16 +134,16 @@ class _Reader:
         # A copy that never deletes keeps the minutes beside the file that they were joined into.
         return [folder / name for name in ([_COMPACTED] if _COMPACTED in names else names)]
 
-    def _read_parts(self) -> list[Any]:
+    def _read_parts(self) -> list[_Sums]:
         for _ in range(_LISTINGS):
             self.receipt.problems.clear()
             try:
-                return [table for part in self._list_parts() for table in self._read_part(part)]
+                return [sums for part in self._list_parts() for sums in self._read_part(part)]
             except FileNotFoundError:
                 continue  # compaction replaced the folder, so all that was read is in another file now
         return []
 
-    def _read_part(self, part: Place) -> list[Any]:
+    def _read_part(self, part: Place) -> list[_Sums]:
         try:
             with part.open() as file:
                 # On S3, a row group's columns are fetched together.
@@ -147,13 +156,14 @@ class _Reader:
             self.receipt.problems.append(f"cannot read {part}: {cause}" if cause else f"{part} is damaged")
             return []
 
-    def _sum_row_groups(self, file: Any) -> Iterator[Any]:
+    def _sum_row_groups(self, file: Any) -> Iterator[_Sums]:
         labels = ["event", *(name for name in self._question.fields if name != "host")]
         for group in range(file.num_row_groups):
             rows = file.read_row_group(group, [*labels, "time", "weight", "count"], use_threads=False)
             if any(column.null_count for column in rows.columns):
                 raise ValueError("a value is missing")
-            yield self._sum(rows.unify_dictionaries(), labels)
+            times = pc.unique(rows["time"]).to_pylist() if self._is_aggregated else list(self._period_at)
+            yield self._sum(rows.unify_dictionaries(), labels), times
 
     def _sum(self, rows: Any, labels: list[str]) -> Any:
         weight, count = (rows[name].cast(pa.float64(), safe=False) for name in ("weight", "count"))

@@ -38,20 +38,21 @@ class _ByHour:
 class Spark:
     def __init__(self, master: str | None) -> None:
         self._sql = import_extra("pyspark.sql", "spark")
+        self._errors = (
+            import_extra("py4j.protocol", "spark").Py4JError,
+            import_extra("pyspark.errors", "spark").PySparkException,
+        )
         self._master = master or "local[*]"
         if not os.environ.get("JAVA_HOME") and not shutil.which("java"):
             raise PmuscopeError("Spark needs Java 17 or later; install it, or set JAVA_HOME")
 
     def __call__(self, hours: Sequence[Place], question: Question) -> Result:
-        from py4j.protocol import Py4JError
-        from pyspark.errors import PySparkException
-
         _check_master(self._master)
         try:
             with self._session() as spark:
                 _wait_for_workers(spark)
                 return _run(spark, hours, question)
-        except (Py4JError, PySparkException) as error:
+        except self._errors as error:
             raise PmuscopeError(
                 f"Spark failed on {self._master}: {_cause(error)}; check --master, and that each worker's "
                 "PYSPARK_PYTHON has this version of pmuscope"

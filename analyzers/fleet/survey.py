@@ -63,6 +63,7 @@ def survey(stores: Sequence[str], question: Question, engine: Engine) -> Survey:
     infos = [info for receipt in receipts for info, _ in receipt.totals.values()]
     if not infos:
         raise PmuscopeError(_why_nothing(question, receipts, skipped))
+    infos += [part for receipt in receipts for part in receipt.unread]  # they count against coverage
     by_event = {name: list(own) for name, own in itertools.groupby(rows, lambda row: row[0])}
     events = [_gather(info, by_event.get(info.name, []), receipts, question) for info in add_up(infos).events]
     notes = [line for event in events for line in caveats(event.info)]
@@ -92,8 +93,8 @@ def _gather(
 
 def _why_nothing(question: Question, receipts: Sequence[Receipt], skipped: list[str]) -> str:
     names = dict.fromkeys(name for receipt in receipts for name in receipt.event_names)
-    if skipped and not names:
-        return f"nothing could be read: {skipped[0]}"
     if names and question.event and not any(receipt.has_event for receipt in receipts):
         return f"the stores have no event '{question.event}'; choose from: {', '.join(names)}"
+    if skipped:
+        return f"nothing could be read: {skipped[0]}"
     return "the stores have no part in that span; widen it, or wait for a service's first minute"

@@ -224,3 +224,10 @@ def test_more_hosts_or_fewer_minutes_are_no_change(tmp_path):
     assert [row["host"] for row in changes.rows] == ["a"]
     with pytest.raises(PmuscopeError, match="hold nothing of 2025-03-09"):
         compare(tmp_path, [1], [9])
+
+
+def test_a_damaged_part_is_no_change(tmp_path):
+    write_minutes(tmp_path, "a", dict.fromkeys([0, 1, DAY_MINUTES], USUAL), compact=False)
+    next(tmp_path.rglob("samples/00000002.parquet")).write_text("torn")
+    changes, warnings = compare(tmp_path, [1], [2])
+    assert changes.total["change"] == 0 and "incomplete" in warnings

@@ -112,6 +112,7 @@ def test_a_push_has_the_labels_the_tenant_and_the_password(mock, pusher):
     profile.info.events.append(EventInfo("page-faults"))
     pusher.accept(profile)
     pusher.close()
+    wait_until(lambda: figure(pusher, "pushed_total"))
     ((headers, _),), ((labels, taken),) = mock.requests, mock.taken
     assert labels == {"__name__": "pmuscope", "host": "web1", "service_name": "shop"}
     assert (headers["X-Scope-OrgID"], headers["Authorization"]) == ("team-a", "Basic bWU6cEBzcw==")
@@ -197,5 +198,5 @@ def test_the_service_pushes_once_asked_and_outlives_a_dead_server(tmp_path, mock
         mock.is_awake.set()
         wait_until(lambda: service.metrics().sum("pmuscope_pyroscope_pushed_total") > 1)
         assert service.stop() == 0
-    assert len(mock.taken) == len(mock.requests)
+    wait_until(lambda: len(mock.taken) == len(mock.requests))
     assert any("cpu_clock" in profile.string_table for _, profile in mock.taken)
