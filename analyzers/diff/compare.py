@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from analyzers.diff.costs import RunCosts, run_costs
-from analyzers.diff.inference import Findings, Runs, infer
+from analyzers.diff.inference import WANDER, Findings, Runs, infer
 from analyzers.diff.matching import Grouping, Matcher, Subject
 from analyzers.intervals import Floats
 from collector.profile import PmuscopeError
@@ -20,7 +20,7 @@ from collector.profile.model import Integers, Profile
 # better than times, cycles, misses and faults, which depend on the machine.
 PRIOR_NOISE = 0.03
 PRIOR_NOISE_OF_COUNTS = 0.01
-_REPEATABLE = re.compile(r"(instructions|(traced-)?branches|branch-instructions|mem:.*)(:\w+)?")
+_REPEATABLE = re.compile(r"(instructions|(traced-)?branches|branch-instructions|modelled-.*|mem:.*)(:\w+)?")
 NEGLIGIBLE_GROWTH = 0.005
 """A row that adds less than this part of the whole is no regression, however much it grew."""
 
@@ -101,8 +101,10 @@ def compare(
         variance = _matrix([c.variance for c in costs], subject, len(subjects))
         samples = _matrix([c.samples for c in costs], subject, len(subjects))
         matrices = Runs(cost[:, used], variance[:, used], samples[:, used], is_after)
-        prior_noise = PRIOR_NOISE_OF_COUNTS if _REPEATABLE.fullmatch(name) else PRIOR_NOISE
-        found = infer(matrices, prior_noise, _budget(name, everywhere))
+        if _REPEATABLE.fullmatch(name):
+            found = infer(matrices, PRIOR_NOISE_OF_COUNTS, _budget(name, everywhere))
+        else:
+            found = infer(matrices, PRIOR_NOISE, _budget(name, everywhere), wander=_wander(old, new))
         *rows, total = _changes(found, matrices, [subjects[i] for i in used])
         rows.sort(key=lambda row: (not row.significant, -abs(row.after - row.before)))
         estimated = any(c.is_estimate for c in costs)
@@ -129,6 +131,12 @@ def _shared_events(runs: list[_Run]) -> tuple[list[str], list[str]]:
     return shared, [
         f"{name} is not in every profile, and is left out" for name in names if name not in shared
     ]
+
+
+def _wander(old: list[_Run], new: list[_Run]) -> float:
+    """Runs that alternate share the machine's slow spells; otherwise a spell can fall on one side."""
+    earlier, later = sorted(sorted(run.info.start for run in side) for side in (old, new))
+    return WANDER if earlier[-1] < later[0] else 1.0
 
 
 def _budget(name: str, names: list[str]) -> float:

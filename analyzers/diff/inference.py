@@ -20,6 +20,9 @@ FALSE_DISCOVERY_RATE = 0.05
 PRIOR_DEGREES = 4
 UNMEASURED_MARGIN = 5 / 3
 """Widens the prior when there is one run a side, and so nothing to correct it."""
+WANDER = 2.0
+"""A machine's speed wanders, so two stretches of time differ by more than the runs within each suggest.
+For three runs and then three, independent runs would give 1 and a random walk 4.75."""
 WHOLE_WEIGHT = 0.25
 """The whole program's part of the false discovery rate."""
 MIN_SAMPLES = 10
@@ -78,10 +81,13 @@ class Findings:
     """The standard deviation of a run's total."""
 
 
-def infer(runs: Runs, prior_noise: float, budget: float = 1.0, pace: Floats | None = None) -> Findings:
+def infer(
+    runs: Runs, prior_noise: float, budget: float = 1.0, pace: Floats | None = None, wander: float = 1.0
+) -> Findings:
     """`prior_noise` is how much runs are taken to differ before any is seen, and `budget` is this
     event's part of the false discovery rate. Every row has some cost. `pace` is a column with the
-    factor that each run's rows share, where the caller knows it better than the totals show it."""
+    factor that each run's rows share, where the caller knows it better than the totals show it.
+    `wander` multiplies the measured variance of the runs' totals."""
     if not runs.degrees:
         prior_noise *= UNMEASURED_MARGIN
     before, after = runs.means(runs.cost)
@@ -90,7 +96,7 @@ def infer(runs: Runs, prior_noise: float, budget: float = 1.0, pace: Floats | No
     # Even a total that nothing disturbs is rounded to whole samples.
     rounding = 1 / np.maximum(runs.samples.sum(axis=1).mean(keepdims=True), 1) ** 1.5
     prior = prior_noise**2 + rounding
-    run_variance = _moderate(((speed - 1) ** 2).sum(axis=0), prior, runs.degrees)
+    run_variance = _moderate(wander * ((speed - 1) ** 2).sum(axis=0), prior, runs.degrees)
     run_degrees = _degrees(run_variance, prior, np.zeros(1), runs.degrees)
     shared = float(run_variance[0]) * runs.to_difference
 

@@ -40,6 +40,23 @@ def test_one_slower_function_leaves_the_others_unchanged():
     assert (found["parse"].change, found["parse"].significant) == (pytest.approx(0), False)
 
 
+@pytest.mark.parametrize(
+    ("totals", "starts", "is_marked"),
+    [
+        ([513, 529, 532, 485, 457, 490], range(6), False),
+        ([513, 529, 532, 485, 457, 490], [0, 2, 4, 1, 3, 5], True),
+        ([500, 505, 495, 550, 556, 545], range(6), True),
+    ],
+    ids=["gofmt against itself", "alternating", "a steady machine"],
+)
+def test_a_slow_spell_on_one_side_is_no_change(totals, starts, is_marked):
+    runs = [
+        make_profile({stack: count * total // 500 for stack, count in BASE.items()}, start=start * 10**10)
+        for total, start in zip(totals, starts, strict=True)
+    ]
+    assert compare(runs[:3], runs[3:]).events[0].total.significant == is_marked
+
+
 def test_the_sampling_rate_does_not_matter():
     finer = [make_profile({stack: 4 * n for stack, n in BASE.items()}, weight=250_000)] * 3
     assert [row.change for row in rows(three(BASE), finer).values()] == pytest.approx([0, 0, 0])
