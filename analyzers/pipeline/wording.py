@@ -30,6 +30,7 @@ _COUNTED = {
     "samples": "estimated from instruction samples, under the flow constraints of the graph",
 }
 _WORTH_A_WARNING = 0.01
+_TRUSTED_PATHS = 0.75
 
 
 def explain(
@@ -60,6 +61,11 @@ def explain(
     found.estimated = [name for name, basis in found.basis.items() if basis.startswith("estimated")]
     found.missing = {name: remedy for name, remedy in _REMEDIES.items() if name not in found.basis}
     found.warnings = [*(spent.warnings if spent else ()), *_gaps(sites, records)]
+    if found.path_accuracy and found.path_accuracy.with_earlier_address < _TRUSTED_PATHS:
+        found.warnings.append(
+            f"only {found.path_accuracy.with_earlier_address:.0%} of the rebuilt paths are right, as in code "
+            "with many indirect jumps and calls; `collect -b` gives true ones"
+        )
 
 
 def _cpi_basis(spent: Spending | None, stretches: Stretches | None, core: Core) -> str:

@@ -87,7 +87,7 @@ class SpeRings:
             if ffi.errno not in (errno.EPERM, errno.ENOMEM) or pages <= _FEWEST_PAGES:
                 raise PmuscopeError(
                     f"cannot map Arm SPE's buffer: {os.strerror(ffi.errno)}; "
-                    "raise `ulimit -l` or kernel.perf_event_mlock_kb"
+                    "if locked memory is short, raise `ulimit -l` or kernel.perf_event_mlock_kb"
                 )
             pages //= 2
 

@@ -3,13 +3,16 @@
 import mmap
 import os
 import struct
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from collector._native import ffi, lib
-from collector.recording.detail import spe_warnings
+from collector.errors import PmuscopeError
+from collector.kernel.descriptor import Descriptor, Site, dummy_attr
+from collector.recording.detail import SpeRings, spe_warnings
 from collector.recording.timeline import Timeline, entries
 from tests import perf_files as pf
 from tests.detail_files import spe_load
@@ -101,3 +104,36 @@ def test_any_news_is_consumed(kind, body, size):
     lib.pm_spe_drain(kernel.decoder)
     assert kernel.word(DATA_TAIL) == kernel.word(DATA_HEAD)
     assert not kernel.finish()
+
+
+def test_events_of_one_cpu_share_an_area_and_are_revived_after_it_fills():
+    timeline, file = Timeline(), os.memfd_create("ring")
+    os.ftruncate(file, 8 << 20)
+    memory = mmap.mmap(file, 0)
+    struct.pack_into("2Q", memory, DATA_OFFSET, PAGE, NEWS_BYTES)
+    pump = lib.pm_pump_start(timeline.native, 10**7, 1)
+    rings = SpeRings(timeline, pump, cpus=1)
+    first, second = (Mock(spec=Descriptor, fd=file, attr={"period": 2**21}) for _ in range(2))
+    rings.attach(first, Site(7, 0), 0)
+    rings.attach(second, Site(8, 0), 0)
+    second.write_to.assert_called_once_with(first)
+    rings.revive()
+    first.enable.assert_not_called()
+
+    news = pf.news(11, pf.words(0, 0, TRUNCATED), 50, 7)
+    memory[PAGE : PAGE + len(news)] = news
+    struct.pack_into("Q", memory, DATA_HEAD, len(news))
+    lib.pm_pump_stop(pump)
+    rings.revive()
+    rings.close()
+    os.close(file)
+    assert (first.enable.call_count, second.enable.call_count) == (1, 1)
+    assert "full buffer" in rings.warnings()[0]
+
+
+def test_an_event_that_has_no_aux_area():
+    with (
+        Descriptor(dummy_attr(period=2**21), Site(0)) as real,
+        pytest.raises(PmuscopeError, match="not supported"),
+    ):
+        SpeRings(Timeline(), None, cpus=1).attach(real, Site(0), 0)
