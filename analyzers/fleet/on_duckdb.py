@@ -47,6 +47,11 @@ class DuckDB:
                         f"DuckDB ran out of room ({str(error).splitlines()[0]}); "
                         "set TMPDIR to a larger disk, narrow the question, or use --engine spark"
                     ) from error
+                except (self._duckdb.Error, RuntimeError) as error:
+                    # Ctrl-C comes back as text, whether it met DuckDB itself or our reader.
+                    if "KeyboardInterrupt" in str(error) or "Query interrupted" in str(error):
+                        raise KeyboardInterrupt from None
+                    raise
 
     def _batches(self, hours: Sequence[Place], question: Question, receipts: list[Receipt]) -> Iterator[Any]:
         for batches, receipt in self._read_ahead(hours, question):

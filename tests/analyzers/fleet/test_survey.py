@@ -94,6 +94,14 @@ def test_stores_are_found_at_any_level_and_count_once(tmp_path, hour):
     assert "count once" in found.warnings[0]
 
 
+def test_ctrl_c_stays_an_interrupt(hour):
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        survey([str(hour)], Question(("host",), (range(2**63),), None, None), DuckDB(interrupt))
+
+
 def flip_a_weight(part):
     weights = pq.ParquetFile(part).metadata.row_group(0).column(8)
     assert weights.path_in_schema == "weight"
