@@ -33,6 +33,7 @@ def test_page_faults_of_competing_cgroups_are_within_one_percent(service, cgroup
     scrape = service.settled()
     for name, usage in zip(pages, usages, strict=True):
         counted = scrape.sum(EVENTS, cgroup=cgroups.label(name), event="page-faults")
+        print(f"{name}: {counted:,.0f} against {usage.ru_minflt + usage.ru_majflt:,}")
         assert counted == pytest.approx(usage.ru_minflt + usage.ru_majflt, rel=0.01)
     (info,) = scrape.select("pmuscope_cgroup_info", cgroup=cgroups.label("a.service/child"))
     assert info.labels["unit"] == "a.service"
