@@ -31,7 +31,7 @@ def build(subject: Subject) -> Html:
         tag("button", "Reset zoom", id="reset", type="button"),
         class_="controls",
     )
-    is_flat = subject.profile.stacks.depths.max() == 1
+    could_have_callers = subject.profile.stacks.depths.max() == 1 and subject.profile.info.source != "trace"
     return join(
         [
             controls,
@@ -41,7 +41,7 @@ def build(subject: Subject) -> Html:
             note(
                 "Callers are above, and width is cost. Click a frame to zoom, or use the arrow keys and ",
                 *(tag("kbd", "Enter"), ". ", tag("kbd", "/"), " searches, ", tag("kbd", "Esc"), " resets. "),
-                "This profile has no call chains: record with -g to see callers. " * bool(is_flat),
+                "This profile has no call chains: record with -g to see callers. " * bool(could_have_callers),
                 tag("span", id="pruned"),
             ),
             tag("noscript", note("The flame graph needs JavaScript; the rest of the page does not.")),

@@ -30,7 +30,7 @@ def tag(name: str, /, *children: Content, **attributes: object) -> Html:
     return Html(f"<{name}{pairs}>{join(children).source}</{name}>")
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Content]], *, left: int = 1) -> Html:
+def table(headers: Sequence[Content], rows: Iterable[Sequence[Content]], *, left: int = 1) -> Html:
     """The last `left` columns hold names and align left; the rest hold figures and align right."""
     classes = ["figure"] * (len(headers) - left) + ["name"] * left
 

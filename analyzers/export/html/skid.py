@@ -19,7 +19,7 @@ def build(subject: Subject) -> Html | None:
     listings = [listing for listing in found.listings if any(line.text for line in listing.lines)]
     if not listings and not found.warnings:
         return None
-    headers = [f"{event} {column}" for event in found.events for column in ("landed", "blamed")]
+    headers = [join([tag("div", event), side]) for event in found.events for side in ("landed", "blamed")]
     parts = [
         note("Shares are of all the event's samples. A ? marks blame that the evidence does not settle."),
         *(note(f"{event}: {BASES[basis]}.") for event, basis in zip(found.events, found.bases, strict=True)),

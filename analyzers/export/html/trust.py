@@ -86,6 +86,9 @@ def build(info: RecordingInfo, evidence: list[Evidence], found: list[str]) -> Ht
             for event in (item.event for item in evidence)
             if event.requested not in ("", event.name)
         ),
+        info.source == "trace"
+        and "A trace's samples are sums, one for each thread and branch. Its mispredictions are those of a "
+        f"model, {info.notes.get('predictor')}, and not the CPU's own.",
         _CALL_GRAPHS.get(info.call_graph),
         not all(item.all_exact for item in evidence)
         and "A sample can land a little after its cause (skid), which blurs only very short functions.",

@@ -64,6 +64,7 @@ def test_report_and_page_show_a_trace(phases, tmp_path):
     pmuscope("export", phases, "--format", "html", "-o", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert "phases.c:10" in page
+    assert "Its mispredictions are those of a model" in page and "record with -g" not in page
     assert page.count("Prediction accuracy over the run") == 4
 
 
