@@ -17,7 +17,7 @@ from collector.kernel.limits import PAGE_SIZE, ring_pages
 from collector.kernel.probe import gets_counters, negotiate
 from collector.kernel.refusals import Refusal
 from collector.recording.options import SamplingOptions
-from collector.recording.selection import NEVER_RUNS
+from collector.recording.selection import NEVER_RUNS, select_events
 
 _ENOUGH_RING_BYTES = 256 << 10
 _ENOUGH_SAMPLE_RATE = 2000
@@ -61,9 +61,14 @@ def _events() -> Iterator[Check]:
         yield hardware[0]._replace(name="hardware events")
         return
     yield from hardware
-    yield _event(
-        "precise samples", "cycles:pp", "the kernel accepts :pp; reports say which samples are exact"
-    )
+    if hardware[0].works:
+        selection = select_events(
+            parse_events("cycles:P"), cpu_wide=False, sampling=SamplingOptions().trial_fields()
+        )
+        level = selection.events[0].precise
+        yield _either(
+            "precise samples", bool(level), f"level {level}", "the PMU offers none; `annotate` corrects skid"
+        )
     yield _event("branch stacks", "cycles", "collect -b", branch_stacks=True)
 
 

@@ -10,14 +10,15 @@ import re
 from pathlib import Path
 from typing import Any
 
+from collector.profile.folders import user_data
+
 Calibration = dict[str, Any]
 
 
 def calibration_path(cpu: str) -> Path:
     """One file for each CPU model, since machines of several kinds may share a home directory."""
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
     model = re.sub(r"[^a-z0-9]+", "-", cpu.lower()).strip("-")[:100] or "unknown"
-    return Path(data, "pmuscope", "calibration", f"{model}.json")
+    return user_data() / "calibration" / f"{model}.json"
 
 
 def saved_calibration(cpu: str) -> Calibration | None:

@@ -1,7 +1,6 @@
 """A model is a measured table in JSON: programs' descriptions, and their speedup under each combination."""
 
 import json
-import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -17,6 +16,7 @@ from analyzers.tuning.regression import WORST, Settings, forecast, log_speedups,
 from analyzers.tuning.similarity import graph_distances, vector_distances
 from analyzers.tuning.space import Flags, Space
 from collector.profile import PmuscopeError
+from collector.profile.folders import user_data
 
 FORMAT = 1
 DESCRIPTIONS = ("counters", "source", "reactions", "graph")
@@ -96,7 +96,7 @@ def reaction_features(speedups: Mapping[Flags, float | None]) -> dict[str, float
 
 
 def own_model_path() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "pmuscope/tune-model.json")
+    return user_data() / "tune-model.json"
 
 
 def find_model() -> Path:

@@ -8,14 +8,14 @@ from collector.binaries.debugfiles import build_id_path
 from collector.binaries.elf import Elf
 from collector.binaries.files import File
 from collector.binaries.locate import copies, first_usable, roots_at
+from collector.profile.folders import user_cache
 
 MAX_CACHE_BYTES = 1 << 30
 MAX_CACHED_FILE_BYTES = MAX_CACHE_BYTES // 4
 
 
 def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "pmuscope", "binaries")
+    return user_cache() / "binaries"
 
 
 def open_cached(build_id: str) -> Elf:

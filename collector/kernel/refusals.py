@@ -27,7 +27,7 @@ def explain(error: OSError, event: Event | None, attr: Attr, site: Site) -> Refu
         return Refusal(subject, "permission", _permission(attr, site))
     if code in (errno.EMFILE, errno.ENFILE):
         return Refusal(subject, "limit", "no descriptors are left; raise the limit with `ulimit -n`")
-    return Refusal(subject, *_unsupported(code, event, attr))
+    return Refusal(subject, *_unsupported(code, event, attr, site))
 
 
 def _missing_call() -> tuple[str, str]:
@@ -67,7 +67,7 @@ def _permission(attr: Attr, site: Site) -> str:
     return "a security module (SELinux, AppArmor or lockdown) or the PMU's driver forbids it; see `dmesg`"
 
 
-def _unsupported(code: int, event: Event | None, attr: Attr) -> tuple[str, str]:
+def _unsupported(code: int, event: Event | None, attr: Attr, site: Site) -> tuple[str, str]:
     kind = event.kind if event else None
     if kind == EventKind.HARDWARE and not has_core_pmu():
         return "no_pmu", (
@@ -83,6 +83,15 @@ def _unsupported(code: int, event: Event | None, attr: Attr) -> tuple[str, str]:
         )
     if code == errno.EBUSY:
         return "busy", "another program holds the PMU for itself; stop that program"
+    if code == errno.ENOENT and site.cgroup_fd is not None:
+        return (
+            "unsupported",
+            "the cgroup was removed or has no perf_event controller; choose another, or use -a",
+        )
+    if event and kind == EventKind.HARDWARE and code == errno.EINVAL and "topdown-" in event.name:
+        return "unsupported", "it counts only in a group led by slots; use -M topdown"
+    if kind == EventKind.HARDWARE and code == errno.ENOENT and not attr.get("precise_ip"):
+        return "unsupported", "this CPU has no such event; `pmuscope list` shows what opens"
     if attr.get("branch_sample_type"):
         return "unsupported", "it gives no branch stacks here; drop -b, or use --trace-branches"
     if attr.get("precise_ip"):

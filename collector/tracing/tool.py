@@ -1,7 +1,6 @@
 """Finds Valgrind, and compiles tracer.c against it once for each installation."""
 
 import hashlib
-import os
 import platform
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from collector.errors import PmuscopeError
+from collector.profile.folders import user_cache
 
 _SOURCE = Path(__file__).with_name("tracer.c")
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -71,8 +71,7 @@ def _cached_tool(launcher: Path) -> Path:
     arguments = compiler_arguments(architecture, headers) + linker_arguments(architecture, core)
     installed = core.stat()
     recipe = ascii((arguments, installed.st_size, installed.st_mtime_ns)).encode() + _SOURCE.read_bytes()
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    folder = cache / "pmuscope" / "tracer" / hashlib.sha256(recipe).hexdigest()[:16]
+    folder = user_cache() / "tracer" / hashlib.sha256(recipe).hexdigest()[:16]
     tool = folder / f"{_TOOL}-{architecture}-linux"
     if not tool.exists():
         _compile(arguments, tool)

@@ -1,15 +1,16 @@
 """The entry point. A verb's module is imported only when that verb runs."""
 
+import atexit
+import gc
 import importlib
 import os
-import sys
 from typing import Any
 
 import click
 
 from collector.errors import CommandError, PmuscopeError
 from pmuscope import __version__
-from pmuscope.cli.output import say
+from pmuscope.cli.output import prepare_streams, say
 
 VERBS = {
     "collect": "Sample a command, a process, a cgroup or the machine",
@@ -33,6 +34,17 @@ VERBS = {
 # These pass on their command's status, so their own failures need one that commands rarely use.
 WRAPPERS = ("collect", "stat")
 WRAPPER_FAILURE = 125
+_READERS = ("report", "annotate", "diff", "export", "branches", "pipeline")
+
+
+def _trim_overheads(verb: str) -> None:
+    """Most verbs last under a second, a tenth of which would go to collecting garbage that is not there."""
+    if verb in (*WRAPPERS, *_READERS):
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+    # The other verbs run users' programs, which would inherit this.
+    if verb in _READERS:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 class _Verbs(click.Group):
@@ -42,6 +54,7 @@ class _Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in VERBS:
             return None
+        _trim_overheads(cmd_name)
         command: click.Command = importlib.import_module(f"pmuscope.cli.{cmd_name.replace('-', '_')}").command
         return command
 
@@ -86,4 +99,4 @@ def main() -> None:
       pmuscope collect -- xz -k somefile
       pmuscope report profile.pmu
     """
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    prepare_streams()

@@ -14,7 +14,7 @@ import click
 
 from analyzers.student import t_95
 from collector.events.model import EventGroup
-from collector.recording.counting import Counters
+from collector.recording.counting import Counters, unseen_time
 from collector.recording.meters import Count
 from collector.recording.run import Run, Subject
 from collector.recording.selection import select_events
@@ -183,6 +183,7 @@ def command(
                     results.append(
                         _Result(selection.groups, event_counts(counters, counters.read()), seconds)
                     )
+                    warn(*unseen_time(run.target, counters.events, counters.read()))
                 status = run.status()
         _print_result(run.target.description, results, intervals, output_format, file)
     if len(results) < repeat:

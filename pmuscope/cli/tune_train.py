@@ -17,6 +17,7 @@ from analyzers.tuning.space import DEFAULT_SPACE, read_space
 from analyzers.tuning.training import Entry, build_corpus, make_model, time_corpus
 from analyzers.tuning.workshop import DEFAULT_CORPUS, open_corpus
 from collector.errors import PmuscopeError
+from collector.profile.folders import user_cache
 from pmuscope.cli.output import progress, say, warn
 from pmuscope.cli.tuning_options import building, clang_option, space_option, usable_space
 from pmuscope.instruments import make_instruments
@@ -85,7 +86,7 @@ def command(
         output.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(output.parent, os.W_OK):
             raise PmuscopeError(f"cannot write to {output.parent}; name another file with -o")
-    work = work or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pmuscope/tune-train")
+    work = work or user_cache() / "tune-train"
     with _exclusive(work), building():
         workshops = open_corpus(corpus, compiler, work)
         with progress("Building") as advance:
