@@ -86,7 +86,7 @@ def _unsupported(code: int, event: Event | None, attr: Attr, site: Site) -> tupl
     if code == errno.ENOENT and site.cgroup_fd is not None:
         return (
             "unsupported",
-            "the cgroup was removed or has no perf_event controller; choose another, or use -a",
+            "the cgroup is gone or has no perf_event controller; choose another, or use -a",
         )
     if event and kind == EventKind.HARDWARE and code == errno.EINVAL and "topdown-" in event.name:
         return "unsupported", "it counts only in a group led by slots; use -M topdown"
