@@ -18,7 +18,7 @@ from analyzers.skid.tally import Figures, Tally, tally
 from collector.binaries.finder import Symbol
 from collector.binaries.lines import source_lines
 from collector.profile import PmuscopeError
-from collector.profile.model import NO_ADDRESS, Function, Profile
+from collector.profile.model import NO_ADDRESS, Function, ModuleKind, Profile
 
 DEFAULT_THRESHOLD = 0.01
 _SMALLEST_DONOR = 0.005
@@ -59,7 +59,7 @@ class Listing:
         return f"{line.address:#x} (file offset)" if self.has_offsets else f"{line.address:#x}"
 
     def total(self, event: int) -> Figures:
-        every = [line.figures[event] for line in self.lines]
+        every = [each for line in self.lines if (each := line.figures[event]).samples or each.blamed]
         return Figures(*(sum(getattr(each, name) for each in every) for name in vars(Figures())))
 
 
@@ -118,12 +118,14 @@ def _worth_correcting(
         largest = np.maximum(largest, shares)
         last_shown = np.sort(shares)[-limit] if limit and limit < len(shares) else 0
         may_be_shown |= (shares >= max(threshold, last_shown / 2)) & (shares > 0)
+    module = np.array([each.module for each in profile.functions], np.int64)
     if not names:
-        return np.asarray(may_be_shown | (largest >= _SMALLEST_DONOR))
+        # Code that cannot be read costs nothing to include, and the warning then gives its whole share.
+        is_unreadable = np.array([each.kind != ModuleKind.ELF for each in profile.modules], bool)[module]
+        return np.asarray(may_be_shown | is_unreadable | (largest >= _SMALLEST_DONOR))
     is_named = np.array(
         [any(_matches(each.name, name) for name in names) for each in profile.functions], bool
     )
-    module = np.array([each.module for each in profile.functions])
     is_nearby = np.isin(module, module[is_named]) | (not is_named.any())
     return np.asarray(is_named | is_nearby & (largest >= _SMALLEST_DONOR))
 

@@ -153,9 +153,13 @@ def _body(listing: Listing, widths: Sequence[int]) -> Iterator[str]:
         if line.starts_source_line(previous):
             source = printable(f"{os.path.basename(line.path)}:{line.line}  {line.source.strip()}")
             yield margin + click.style(source.rstrip(), fg="cyan")
-        cells = _columns([_cell(each, "?" * each.is_ambiguous) for each in line.figures], widths)
-        text = f"{cells}    {listing.label(line)}  {printable(line.text)}".rstrip()
-        yield click.style(text, fg="red") if any(each.blamed >= _HOT for each in line.figures) else text
+        code = f"  {listing.label(line)}  {printable(line.text)}".rstrip()
+        if any(each.samples or each.blamed for each in line.figures):
+            cells = _columns([_cell(each, "?" * each.is_ambiguous) for each in line.figures], widths)
+            is_hot = any(each.blamed >= _HOT for each in line.figures)
+            yield click.style(f"{cells}  {code}", fg="red") if is_hot else f"{cells}  {code}"
+        else:
+            yield margin + code
         previous = line
     if listing.skipped:
         yield f"{margin}... {listing.skipped:,} without samples"

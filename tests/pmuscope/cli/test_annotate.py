@@ -13,12 +13,13 @@ from pytest import approx
 from analyzers.export.html import skid as html_section
 from analyzers.export.html.section import Subject
 from analyzers.skid.annotation import annotate
-from collector.profile.model import NO_ADDRESS
+from collector.profile.model import NO_ADDRESS, Module, ModuleKind
 from collector.profile.store_writer import StoreWriter
 from pmuscope.cli import report
 from pmuscope.cli.annotate import command
 from pmuscope.loading import load_profile
 from tests.landings import CLOCK, Landings
+from tests.profiles import make_profile
 from tests.support import WORKLOADS, pmuscope, pmuscope_json, require_program
 
 
@@ -99,6 +100,14 @@ def test_report_corrects_the_summed_rows_of_a_store(recorded, tmp_path):
 
     assert watched(tmp_path, "--skid") == watched(recorded / "profile.pmu", "--skid")
     assert not watched(tmp_path, "--skid").keys() & watched(tmp_path).keys()
+
+
+def test_one_warning_gives_the_whole_share_of_kernel_code():
+    profile = make_profile({"hot": 500, **{f"small{number}": 1 for number in range(500)}})
+    profile = replace(profile, modules=[Module(ModuleKind.KERNEL, b"[kernel.kallsyms]")])
+    assert annotate(profile, [0], limit=1).warnings == [
+        "skid is not corrected for 100.0% of cpu-clock: kernel code cannot be read"
+    ]
 
 
 def test_text_has_events_side_by_side_and_source_as_plain_text(recorded):
