@@ -57,8 +57,9 @@ class Tallies:
         self._triggers = [_Trigger(lib.PERF_COUNT_SW_CONTEXT_SWITCHES, period=1)]
         if by_cgroup and opens(software_attr(lib.PERF_COUNT_SW_CGROUP_SWITCHES)):
             self._triggers.append(_Trigger(lib.PERF_COUNT_SW_CGROUP_SWITCHES))
-        # A CPU that stays with one task would otherwise report nothing.
-        self._timer_period = 99_999_989 if by_cgroup else 19_999_999
+        # A CPU that stays with one task would otherwise report nothing. A multiplexed group also misses
+        # switches, and a command's total is then off by up to one of these periods at each.
+        self._timer_period = 99_999_989 if by_cgroup else 3_700_001
         self._seconds = 0.0
 
     @property
