@@ -63,7 +63,10 @@ def test_a_fixed_period_falls_into_step(collect, build):
 
 def test_a_cycle_of_stores_comes_out_right(collect, build, prefix):
     program = build("stores", "-no-pie")
-    profile, _ = collect("-e", watchpoint(program), "-c", 20, "--", program, prefix=prefix)
+    # Each CPU has its own period, so a move to another would change the count of samples, and their phase.
+    profile, _ = collect(
+        "-e", watchpoint(program), "-c", 20, "--", "taskset", "-c", 0, program, prefix=prefix
+    )
     (event,) = profile.report()
     assert (event["total"], event["samples"], event["coverage"]) == (80_000, 4000, 1.0)
     assert share_of(profile, "rare", "common") == pytest.approx(0.25, abs=0.03)
@@ -71,7 +74,9 @@ def test_a_cycle_of_stores_comes_out_right(collect, build, prefix):
 
 def test_a_fixed_period_sees_one_store_of_the_cycle(collect, build):
     program = build("stores", "-no-pie")
-    profile, _ = collect("-e", watchpoint(program), "-c", 100, "--fixed-period", "--", program)
+    profile, _ = collect(
+        "-e", watchpoint(program), "-c", 100, "--fixed-period", "--", "taskset", "-c", 0, program
+    )
     assert abs(share_of(profile, "rare", "common") - 0.25) > 0.1
 
 
