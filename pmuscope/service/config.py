@@ -56,7 +56,7 @@ class MetricsConfig:
 @dataclass(frozen=True)
 class StoreConfig:
     path: Annotated[Path | None, values.path] = None
-    part_length: Annotated[float, values.duration("1s", "1h")] = 60
+    part_length: Annotated[float, values.duration("1s", "5m")] = 60
     max_age: Annotated[float, values.duration("1m", "3650d")] = 14 * 86400
     max_size: Annotated[int, values.size] = 2_000_000_000
 
