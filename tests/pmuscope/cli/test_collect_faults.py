@@ -243,3 +243,11 @@ def test_another_users_profile_is_explained():
     os.mkdir("profile.pmu", 0o700)
     os.chown("profile.pmu", 65534, -1)
     assert "private to its owner" in one_line(pmuscope("report", prefix=unprivileged(), status=1))
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-"])
+def test_a_closed_stream_stays_closed_and_harms_nothing(closing):
+    prefix = ["sh", "-c", f'exec "$@" {closing}', "sh"]
+    assert not pmuscope(
+        "collect", "--", "sh", "-c", f"! echo >&{2 if '2' in closing else 1}", prefix=prefix
+    ).stdout
