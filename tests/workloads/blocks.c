@@ -9,7 +9,8 @@
         ran[name]++; \
         MARK(name, nops); \
     } while (0)
-#define BLOCKS(X) X(head) X(common) X(rare) X(inner) X(odd) X(after) X(leaf) X(leaf_left) X(leaf_right) X(tail)
+#define BLOCKS(X) \
+    X(head) X(common) X(rare) X(join) X(inner) X(odd) X(latch) X(after) X(call) X(leaf) X(leaf_left) X(leaf_right) X(tail)
 #define NUMBER(name) name,
 #define PRINT(name) \
     extern char at_##name[]; \
@@ -33,13 +34,18 @@ __attribute__((noipa)) static void work(long rounds) {
         unsigned bits = state >> 33;
         if (bits % 8) BLOCK(common, 10);
         else BLOCK(rare, 40);
+        BLOCK(join, 1);
         unsigned trips = 1 + (bits >> 3) % 4;
         do {
             BLOCK(inner, 3);
             if (bits >> (5 + trips) & 1) BLOCK(odd, 6);
+            BLOCK(latch, 1);
         } while (--trips);
         BLOCK(after, 1);
-        if (bits >> 12 & 3) called(bits >> 14);
+        if (bits >> 12 & 3) {
+            BLOCK(call, 1);
+            called(bits >> 14);
+        }
         BLOCK(tail, 2);
     } while (--rounds);
 }
