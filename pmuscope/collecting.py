@@ -17,12 +17,13 @@ from collector.recording.selection import select_events
 
 if TYPE_CHECKING:
     from collector.profile.model import Profile
+    from collector.profile.writer import ProfileWriter
 
 # Often enough to find a short-lived process's binaries still in place.
 _SECONDS_BETWEEN_TAKES = 0.5
 # With the wait for the last take, a crash costs under five seconds.
 _SECONDS_BETWEEN_PARTS = 3
-_MOST_SAMPLES_IN_A_PART = 200_000
+_MOST_SAMPLES_IN_A_PART = 50_000
 
 
 def record(
@@ -72,15 +73,7 @@ def _name_late(recorder: Recorder, destination: Destination) -> "Profile":
 def _write_parts(
     run: Run, recorder: Recorder, path: Path, binaries: Path | None, on_part: Callable[["Profile"], None]
 ) -> None:
-    # These take a fifth of a second to load, which must not come before the command starts.
-    symbolizer = recorder.symbolizer
-    from analyzers.skid.saved import saved_calibration
-    from collector.profile.merge import merge
-    from collector.profile.writer import ProfileWriter
-
-    if calibration := saved_calibration(recorder.info.machine.cpu):
-        recorder.info.notes["calibration"] = calibration
-    writer = ProfileWriter(path)
+    writer = None
     pending: list[Profile] = []
     written_at = time.monotonic()
     is_over = False
@@ -88,15 +81,35 @@ def _write_parts(
         if is_over := run.wait(_SECONDS_BETWEEN_TAKES):
             recorder.stop()
             recorder.info.complete = True
-        pending.append(recorder.take())
+        # NumPy and pyarrow each take a tenth of a second to load, which the command would feel. So each
+        # waits until it is needed, and pyarrow loads while the symbolizer's thread reads the kernel's names.
+        symbolizer = recorder.symbolizer
         is_large = sum(len(part.samples) for part in pending) > _MOST_SAMPLES_IN_A_PART
-        if is_over or is_large or time.monotonic() - written_at > _SECONDS_BETWEEN_PARTS:
+        is_due = is_over or is_large or time.monotonic() - written_at > _SECONDS_BETWEEN_PARTS
+        writer = writer or (_open_writer(path, recorder.info) if is_due else None)
+        pending.append(recorder.take())
+        if writer and is_due:
             symbolizer.keep_binaries()
             if binaries:
                 symbolizer.keep_binaries(binaries)
             recorder.update_info()
             recorder.info.exit_status = run.command.status if run.command else None
-            part = pending[0] if len(pending) == 1 else merge(pending, recorder.info)
+            part = _joined(pending, recorder.info)
             writer.append(part)
             on_part(part)
             pending, written_at = [], time.monotonic()
+
+
+def _open_writer(path: Path, info: RecordingInfo) -> "ProfileWriter":
+    from analyzers.skid.saved import saved_calibration
+    from collector.profile.writer import ProfileWriter
+
+    if calibration := saved_calibration(info.machine.cpu):
+        info.notes["calibration"] = calibration
+    return ProfileWriter(path)
+
+
+def _joined(parts: list["Profile"], info: RecordingInfo) -> "Profile":
+    from collector.profile.merge import merge
+
+    return parts[0] if len(parts) == 1 else merge(parts, info)

@@ -1,7 +1,6 @@
 """The collector, in the shape that the tuner asks for."""
 
 import contextlib
-import os
 import signal
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -34,7 +33,7 @@ def make_instruments(warn: Callable[[str], None]) -> Instruments:
 def _silent_run(command: Command, seconds: float) -> Iterator[Run]:
     """`timeout` ends the command's whole process group, and passes a signal on to it."""
     script = f'exec timeout -k 1 {seconds} "$@" </dev/null >/dev/null 2>&1'
-    with Run(Subject(["sh", "-c", script, "sh", *map(os.fspath, command)])) as run:
+    with Run(Subject(["sh", "-c", script, "sh", *map(str, command)])) as run:
         try:
             yield run
         finally:

@@ -163,31 +163,34 @@ class _Reader:
             if any(column.null_count for column in rows.columns):
                 raise ValueError("a value is missing")
             times = pc.unique(rows["time"]).to_pylist() if self._is_aggregated else list(self._period_at)
-            yield self._sum(rows.unify_dictionaries(), labels), times
+            yield self._sum(rows.unify_dictionaries(), labels, times), times
 
-    def _sum(self, rows: Any, labels: list[str]) -> Any:
+    def _sum(self, rows: Any, labels: list[str], times: list[int]) -> Any:
         weight, count = (rows[name].cast(pa.float64(), safe=False) for name in ("weight", "count"))
         columns = {name: rows[name] for name in (*labels, "weight", "count")}
         columns |= {
-            "period": self._periods(rows["time"]),
+            "period": self._periods(rows["time"], times),
             "squares": pc.divide_checked(pc.multiply(weight, weight), count),
         }
         figures = ("weight", "count", "squares")
         grouped = pa.table(columns).group_by(["period", *labels], use_threads=False)
         sums = grouped.aggregate([(name, "sum") for name in figures])
         sums = sums.rename_columns([name.removesuffix("_sum") for name in sums.column_names])
-        schema = row_schema(self._question)
-        sums = sums.append_column("host", pa.repeat(self.receipt.host, len(sums)))
-        sums = sums.select(schema.names).cast(schema)
-        sums.validate(full=True)
+        # Names are spelled out last, since that is the costly step.
         is_asked_for = pc.is_in(sums["event"], pa.array(self._events, pa.string()))
-        return sums.filter(pc.and_(is_asked_for, pc.is_valid(sums["period"])))
+        is_kept = pc.and_(is_asked_for, pc.is_valid(sums["period"]))
+        sums = sums if pc.all(is_kept).as_py() else sums.filter(is_kept)
+        sums.validate(full=True)
+        if "host" in self._question.fields:
+            sums = sums.append_column("host", pa.repeat(self.receipt.host, len(sums)))
+        schema = row_schema(self._question)
+        return sums.select(schema.names).cast(schema)
 
-    def _periods(self, times: Any) -> Any:
+    def _periods(self, times: Any, distinct: list[int]) -> Any:
         """Null for a row that was not asked for, or that the manifest does not know yet."""
+        if len(present := {self._period_at.get(moment) for moment in distinct}) == 1:
+            return pa.repeat(pa.scalar(present.pop(), pa.int64()), len(times))
         periods = pa.array(list(self._period_at.values()), pa.int64())
-        if not self._is_aggregated:
-            return pa.repeat(periods[0], len(times))
         return periods.take(pc.index_in(times, pa.array(list(self._period_at), pa.int64())))
 
 

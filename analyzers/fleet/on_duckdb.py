@@ -62,11 +62,12 @@ class DuckDB:
             yield from batches
 
     def _read_ahead(self, hours: Sequence[Place], question: Question) -> Iterator[tuple[list[Any], Receipt]]:
-        readers = _MOST_READERS if any(hour.s3 for hour in hours) else self._threads
+        # A reader spends part of its time waiting for the GIL or the disk, so there are more than cores.
+        readers = _MOST_READERS if any(hour.s3 for hour in hours) else min(2 * self._threads, _MOST_READERS)
         pending: deque[Future[tuple[list[Any], Receipt]]] = deque()
         with ThreadPoolExecutor(readers) as pool:
             for hour in hours:
                 pending.append(pool.submit(read_hour, hour, question))
-                if len(pending) > readers:
+                if len(pending) > 2 * readers:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.fs
 
 from collector.profile import PmuscopeError
@@ -86,7 +87,7 @@ class Place:
     def open(self) -> Iterator[Any]:
         with (
             self._server_faults(),
-            _client(self.s3).open_input_file(self.path) if self.s3 else open(self.path, "rb") as file,
+            _client(self.s3).open_input_file(self.path) if self.s3 else _open_local(self.path) as file,
         ):
             yield file
 
@@ -113,3 +114,11 @@ class Place:
 
 def reason(error: OSError) -> str:
     return "it does not exist" if isinstance(error, FileNotFoundError) else error.strerror or str(error)
+
+
+def _open_local(path: str) -> Any:
+    """Arrow's own file, which it reads without the GIL; but Python's errors, which are shorter."""
+    try:
+        return pa.OSFile(os.fsencode(path))
+    except OSError as error:
+        raise OSError(error.errno, os.strerror(error.errno or errno.EISDIR), path) from error

@@ -16,8 +16,10 @@ def query_text(question: Question, quote: str) -> str:
     period, and the same for all of the event's rows."""
     fields = ", ".join(f"{quote}{name}{quote}" for name in question.fields)
     periods = range(len(question.periods))
+    # A filter that keeps every row would cost a third of the query.
+    only = " FILTER (WHERE period = {})" if len(periods) > 1 else ""
     sums = {
-        f"{figure}_{period}": f"COALESCE(SUM({column}) FILTER (WHERE period = {period}), 0)"
+        f"{figure}_{period}": f"COALESCE(SUM({column}){only.format(period)}, 0)"
         for period in periods
         for figure, column in _SUMMED.items()
     }

@@ -61,19 +61,20 @@ def describe_part(info: RecordingInfo) -> dict[str, Any]:
 
 def parts_of(info: RecordingInfo) -> list[RecordingInfo]:
     """The inverse of `describe_part`, for a whole manifest. Raises KeyError, TypeError or ValueError."""
-    return [
-        replace(
-            info,
-            start=int(part["start"]),
-            end=int(part["end"]),
-            events=[
-                replace(event, **{name: type(getattr(event, name))(own[name]) for name in _KEPT_FOR_A_PART})
-                for event, own in zip(info.events, part["events"], strict=True)
-            ],
-            notes={},
-        )
-        for part in info.notes[PARTS]
+    # A fleet's day has 100,000 parts, for which `replace` is too slow.
+    shared = [
+        (vars(event), [(name, type(getattr(event, name))) for name in _KEPT_FOR_A_PART])
+        for event in info.events
     ]
+    parts = []
+    for part in info.notes[PARTS]:
+        events = [
+            EventInfo(**whole | {name: kind(own[name]) for name, kind in kinds})
+            for (whole, kinds), own in zip(shared, part["events"], strict=True)
+        ]
+        own_fields = {"start": int(part["start"]), "end": int(part["end"]), "events": events, "notes": {}}
+        parts.append(RecordingInfo(**vars(info) | own_fields))
+    return parts
 
 
 def add_up(parts: Sequence[RecordingInfo]) -> RecordingInfo:

@@ -34,7 +34,7 @@ VERBS = {
 # These pass on their command's status, so their own failures need one that commands rarely use.
 WRAPPERS = ("collect", "stat")
 WRAPPER_FAILURE = 125
-_READERS = ("report", "annotate", "diff", "export", "branches", "pipeline")
+_READERS = ("report", "annotate", "diff", "export", "branches", "pipeline", "fleet")
 
 
 def _trim_overheads(verb: str) -> None:

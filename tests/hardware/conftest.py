@@ -42,7 +42,7 @@ def set_kernel(guest):
 
 @pytest.fixture
 def hold_counters(guest):
-    """`hold_counters(n)` pins that many of the six general counters on both CPUs, as an NMI watchdog would."""
+    """`hold_counters(n)` pins n of the six general counters on both CPUs, as an NMI watchdog would."""
     with contextlib.ExitStack() as held:
 
         def hold(count):

@@ -14,7 +14,9 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def service(folder):
     """One for all the tests of a file that leave it as they found it."""
-    with serving(folder, "--store", folder / "store", config="[metrics]\nmax_functions = 2000\n" + QUICK) as running:
+    with serving(
+        folder, "--store", folder / "store", config="[metrics]\nmax_functions = 2000\n" + QUICK
+    ) as running:
         yield running
 
 
