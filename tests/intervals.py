@@ -1,4 +1,4 @@
-"""Intervals made by hand, and the text of /metrics that they lead to."""
+"""Synthetic intervals, and the text of /metrics that they lead to."""
 
 from dataclasses import replace
 

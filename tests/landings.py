@@ -1,4 +1,4 @@
-"""Profiles whose samples are placed by hand on the marked instructions of workloads/landings.s."""
+"""Profiles whose synthetic samples lie on the marked instructions of workloads/landings.s."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Small profiles made by hand."""
+"""Small synthetic profiles."""
 
 import numpy as np
 

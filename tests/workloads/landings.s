@@ -1,4 +1,4 @@
-# x86-64 code for tests that place samples by hand. Each local label marks one instruction.
+# x86-64 code for tests that make up their samples. Each local label marks one instruction.
 # It is disassembled, not run.
         .intel_syntax noprefix
         .macro function name

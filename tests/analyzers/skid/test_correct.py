@@ -1,4 +1,4 @@
-"""The events that need a PMU, on samples placed by hand. test_planted.py has real ones."""
+"""The events that need a PMU, on synthetic samples. test_planted.py has real ones."""
 
 from dataclasses import replace
 from itertools import permutations
