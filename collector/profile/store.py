@@ -72,7 +72,12 @@ def parts_of(info: RecordingInfo) -> list[RecordingInfo]:
             EventInfo(**whole | {name: kind(own[name]) for name, kind in kinds})
             for (whole, kinds), own in zip(shared, part["events"], strict=True)
         ]
-        own_fields = {"start": int(part["start"]), "end": int(part["end"]), "events": events, "notes": {}}
+        own_fields: dict[str, Any] = {
+            "start": int(part["start"]),
+            "end": int(part["end"]),
+            "events": events,
+            "notes": {},
+        }
         parts.append(RecordingInfo(**vars(info) | own_fields))
     return parts
 
