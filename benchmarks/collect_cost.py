@@ -45,7 +45,7 @@ class Bench:
         tools = ([*self.ours, "-F", 999, "--"], [*self.perfs, "-F", 999, "--"], [])
         runs = [
             [int(run(*prefix, *tool, "sh", "-c", script).stdout) / 1e9 for tool in tools]
-            for _ in range(1 if self.is_quick else 5)
+            for _ in range(1 if self.is_quick else 7)
         ]
         ours, perfs, alone = (statistics.median(times) for times in zip(*runs, strict=True))
         figure = f"{ours:.2f} s against {perfs:.2f} s, {ours / perfs:.2f}x; {alone:.2f} s alone"

@@ -186,7 +186,7 @@ class Sampler:
                     self.rings.pump, self._rotation(unit), cpu, [leader.fd for leader in leaders]
                 )
             if unit.is_tallied:
-                self.tallies.attach(leaders[0], site)
+                self.tallies.attach(leaders[0], site, is_hardware=True)
 
     def _sampling_fields(self, event: Event, unit: Unit, plan: Plan, lane: int) -> Attr:
         attr = {"sample_type": BASE_SAMPLE_TYPE} if event.counted_only else self._options.record_fields()
@@ -255,4 +255,4 @@ class Sampler:
                 self.timeline.add_id(self._streams[unit.indices[0], 0], copy.id)
                 leader = leader or copy
         if leader:
-            self.tallies.attach(leader, site)
+            self.tallies.attach(leader, site, is_hardware=False)

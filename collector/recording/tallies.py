@@ -17,6 +17,9 @@ DESCRIPTORS_FOR_A_TALLY = 3
 _NEVER = 1 << 60
 _SECONDS_TO_JUDGE = 2
 _LOAD_TO_RETURN = 0.8
+# In nanoseconds. A CPU that stays with one task would otherwise report nothing. A hardware group also misses
+# the switches made while it is off the counters, and each can give one period's counts to the wrong task.
+_SOFTWARE_TIMER, _SERVICE_HARDWARE_TIMER, _COMMAND_HARDWARE_TIMER = 99_999_989, 9_700_001, 3_700_001
 
 
 @dataclass
@@ -57,9 +60,7 @@ class Tallies:
         self._triggers = [_Trigger(lib.PERF_COUNT_SW_CONTEXT_SWITCHES, period=1)]
         if by_cgroup and opens(software_attr(lib.PERF_COUNT_SW_CGROUP_SWITCHES)):
             self._triggers.append(_Trigger(lib.PERF_COUNT_SW_CGROUP_SWITCHES))
-        # A CPU that stays with one task would otherwise report nothing. A multiplexed group also misses
-        # switches, and a command's total is then off by up to one of these periods at each.
-        self._timer_period = 99_999_989 if by_cgroup else 3_700_001
+        self._hardware_timer = _SERVICE_HARDWARE_TIMER if by_cgroup else _COMMAND_HARDWARE_TIMER
         self._seconds = 0.0
 
     @property
@@ -67,9 +68,10 @@ class Tallies:
         """Switches are not recorded, so the tallies do not say whose the counts were."""
         return all(trigger.period > 1 for trigger in self._triggers)
 
-    def attach(self, leader: Descriptor, site: Site) -> None:
+    def attach(self, leader: Descriptor, site: Site, *, is_hardware: bool) -> None:
         """The group's members must have streams that name their events."""
-        self._join(leader, site, lib.PERF_COUNT_SW_CPU_CLOCK, self._timer_period)
+        period = self._hardware_timer if is_hardware else _SOFTWARE_TIMER
+        self._join(leader, site, lib.PERF_COUNT_SW_CPU_CLOCK, period)
         for trigger in self._triggers:
             trigger.counts[self._join(leader, site, trigger.config, trigger.period)] = 0
 

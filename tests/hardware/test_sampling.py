@@ -14,8 +14,10 @@ pytestmark = pytest.mark.hardware
 PERIOD = 1_000_000
 LENGTH = 200_000_000
 CPU_1 = "/sys/devices/system/cpu/cpu1/online"
-# In the guest pmuscope takes this long to load, on the command's CPU. Sharing it would add sampling noise.
-ONCE_LOADED = ("sh", "-c", 'sleep 3.5; exec "$@"', "-")
+# In the guest pmuscope takes seconds to load, and its work would count as the command's. Soon after
+# its first part it is nearly idle for three seconds.
+UNTIL_LOADED = ": > start; until [ profile/_manifest.json -nt start ]; do sleep 0.5; done; sleep 1.5"
+ONCE_LOADED = ("sh", "-c", f'{UNTIL_LOADED}; exec "$@"', "-")
 
 
 @pytest.fixture(params=["root", "unprivileged"])
@@ -29,7 +31,7 @@ def user(request):
 @pytest.fixture
 def collect(tmp_path):
     def run(*arguments, **options):
-        print(pmuscope("collect", "-o", tmp_path / "profile", *arguments, **options).stderr)
+        print(pmuscope("collect", "-o", tmp_path / "profile", *arguments, cwd=tmp_path, **options).stderr)
         return read_profile(tmp_path / "profile")
 
     return run
@@ -108,8 +110,12 @@ def test_too_large_a_group_is_sampled_in_turns(collect, build, user, guest):
 
 def test_a_cpu_that_comes_back_is_sampled_again(collect, build, user, set_kernel):
     set_kernel(CPU_1, int(not user))
-    script = f"echo 0 > {CPU_1}; echo 1 > {CPU_1}; sleep 4; taskset -c 1 {build('counted')} {LENGTH}"
-    profile = collect("-e", "instructions:u", "-c", PERIOD, "--", "sh", "-c", script, prefix=user)
+    script = f"echo 0 > {CPU_1}; echo 1 > {CPU_1}; {UNTIL_LOADED}; taskset -c 1 {build('counted')} {LENGTH}"
+    # The emulator notices an overflow late, and drops it if another CPU changes the lane first. The
+    # low -F makes such changes rare.
+    profile = collect(
+        "-e", f"instructions/period={PERIOD}/u", "-F", 50, "--", "sh", "-c", script, prefix=user
+    )
     # The emulator adds what pmuscope does meanwhile on the other CPU.
     assert 0.9 * LENGTH < weight_of(profile, 0, cpu=1) < 1.25 * LENGTH
     assert 0.99 * LENGTH < profile.info.events[0].total < 1.25 * LENGTH

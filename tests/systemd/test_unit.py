@@ -135,7 +135,7 @@ def test_it_names_another_users_private_program_and_the_kernel(container, build)
 def test_a_reload_is_checked_first(container):
     config = Path(f"/proc/{container.init.pid}/root/etc/pmuscope/pmuscope.toml")
     good = config.read_text()
-    config.write_text(good + "max_sise = 1\n")
+    config.write_text(good.replace("\n[store]\n", "\n[store]\nmax_sise = 1\n"))
     assert subprocess.run(container.command("systemctl", "reload", "pmuscope"), check=False).returncode
     config.write_text(good.replace("#frequency = 99", "frequency = 49"))
     container.run("systemctl", "reload", "pmuscope")
