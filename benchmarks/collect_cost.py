@@ -39,17 +39,19 @@ class Bench:
             ours <= limit * perfs,
         )
 
-    def forks(self, who: str, prefix: list[str]) -> None:
+    def forks(self, who: str, prefix: list[str], *events: str) -> None:
         """Timed from inside, so that neither tool's start counts."""
         script = f"s=$(date +%s%N); {build('forks', self.folder)}; echo $(($(date +%s%N) - s))"
-        tools = ([*self.ours, "-F", 999, "--"], [*self.perfs, "-F", 999, "--"], [])
+        tools = ([*self.ours, *events, "-F", 999, "--"], [*self.perfs, *events, "-F", 999, "--"], [])
         runs = [
             [int(run(*prefix, *tool, "sh", "-c", script).stdout) / 1e9 for tool in tools]
             for _ in range(1 if self.is_quick else 7)
         ]
         ours, perfs, alone = (statistics.median(times) for times in zip(*runs, strict=True))
         figure = f"{ours:.2f} s against {perfs:.2f} s, {ours / perfs:.2f}x; {alone:.2f} s alone"
-        show(f"4,000 forks, {who}", figure, "1.1x", ours <= 1.1 * perfs)
+        show(
+            f"4,000 forks, {who}, {' '.join(events) or 'default events'}", figure, "1.1x", ours <= 1.1 * perfs
+        )
 
     def high_rate(self, who: str, prefix: list[str], seconds: int) -> float:
         frames = build("frames", self.folder)
@@ -92,6 +94,7 @@ def main() -> None:
         for who, prefix in (("as this user", []), ("unprivileged", WITHOUT_PRIVILEGE)):
             bench.wall_time(f"an empty command, {who}", 15, 2, "--", "true", prefix=prefix)
             bench.forks(who, prefix)
+            bench.forks(who, prefix, "-e", "cpu-clock")
         bench.high_rate("unprivileged", WITHOUT_PRIVILEGE, length)
         short = bench.high_rate("as this user", [], length)
         long = bench.high_rate("as this user", [], 10 * length)

@@ -45,12 +45,14 @@ def record(
     ):
         for notice in recorder.notices:
             notify(notice)
+        # Loading NumPy beside the command would slow it, and the first batch needs it within half a second.
+        symbolizer = recorder.symbolizer
         recorder.start(run.begin)
         try:
             destination.claim()
             binaries = destination.path / BINARIES_FOLDER if with_binaries else None
             _write_parts(run, recorder, destination.path, binaries, on_part)
-            if recorder.symbolizer.has_late_names():
+            if symbolizer.has_late_names():
                 on_rewrite(_name_late(recorder, destination))
         except OSError as error:
             raise PmuscopeError(
@@ -81,17 +83,15 @@ def _write_parts(
         if is_over := run.wait(_SECONDS_BETWEEN_TAKES):
             recorder.stop()
             recorder.info.complete = True
-        # NumPy and pyarrow each take a tenth of a second to load, which the command would feel. So each
-        # waits until it is needed, and pyarrow loads while the symbolizer's thread reads the kernel's names.
-        symbolizer = recorder.symbolizer
         is_large = sum(len(part.samples) for part in pending) > _MOST_SAMPLES_IN_A_PART
         is_due = is_over or is_large or time.monotonic() - written_at > _SECONDS_BETWEEN_PARTS
+        # pyarrow takes a tenth of a second to load, so a short command has ended before it does.
         writer = writer or (_open_writer(path, recorder.info) if is_due else None)
         pending.append(recorder.take())
         if writer and is_due:
-            symbolizer.keep_binaries()
+            recorder.symbolizer.keep_binaries()
             if binaries:
-                symbolizer.keep_binaries(binaries)
+                recorder.symbolizer.keep_binaries(binaries)
             recorder.update_info()
             recorder.info.exit_status = run.command.status if run.command else None
             part = _joined(pending, recorder.info)

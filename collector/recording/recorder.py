@@ -30,7 +30,7 @@ from collector.recording.snapshot import all_processes, descendants, describe_pr
 from collector.recording.targets import Target
 from collector.recording.timeline import END_OF_TIME, entries
 
-# NumPy and all that needs it load only once the command is running.
+# NumPy and all that needs it load only once the events are known to open.
 if TYPE_CHECKING:
     from collector.binaries.symbolizer import Symbolizer
     from collector.profile.model import Profile

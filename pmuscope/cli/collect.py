@@ -138,6 +138,7 @@ def command(
             signals.pass_to(run)
             # The command has its own environment by now. NumPy's idle threads would compete with it.
             os.environ["OPENBLAS_NUM_THREADS"] = "1"
+            os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own pool keeps what it has freed
             notify = (lambda notice: None) if quiet else say
             info = record(
                 run,

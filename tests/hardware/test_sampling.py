@@ -111,11 +111,8 @@ def test_too_large_a_group_is_sampled_in_turns(collect, build, user, guest):
 def test_a_cpu_that_comes_back_is_sampled_again(collect, build, user, set_kernel):
     set_kernel(CPU_1, int(not user))
     script = f"echo 0 > {CPU_1}; echo 1 > {CPU_1}; {UNTIL_LOADED}; taskset -c 1 {build('counted')} {LENGTH}"
-    # The emulator notices an overflow late, and drops it if another CPU changes the lane first. The
-    # low -F makes such changes rare.
-    profile = collect(
-        "-e", f"instructions/period={PERIOD}/u", "-F", 50, "--", "sh", "-c", script, prefix=user
-    )
+    # The emulator may notice an overflow only at its next tick, so even the shortest lane must outlast that.
+    profile = collect("-e", "instructions:u", "-c", 3 * PERIOD, "--", "sh", "-c", script, prefix=user)
     # The emulator adds what pmuscope does meanwhile on the other CPU.
     assert 0.9 * LENGTH < weight_of(profile, 0, cpu=1) < 1.25 * LENGTH
     assert 0.99 * LENGTH < profile.info.events[0].total < 1.25 * LENGTH
