@@ -41,11 +41,9 @@ def measure(tool: str, output: Path, names: tuple[str, str], *arguments: object)
 
 
 def known_answers(folder: Path, milliseconds: int) -> None:
-    frames, stores, forks = (
-        build("frames", folder),
-        build("stores", folder, "-no-pie"),
-        build("forks", folder),
-    )
+    frames, stores = build("frames", folder), build("stores", folder, "-no-pie")
+    # The two loops take equal time only if they lie alike in their cache lines.
+    forks = build("forks", folder, "-falign-functions=64")
     symbols = subprocess.run(["nm", stores], capture_output=True, text=True, check=True).stdout
     cell = next(line.split()[0] for line in symbols.splitlines() if line.endswith(" cell"))
     clock = ["-g", "-e", "cpu-clock", "-F", 1000, "--", frames, milliseconds]
