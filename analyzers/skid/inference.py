@@ -13,11 +13,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analyzers.code.graph import Graph
 from analyzers.code.instructions import Kind
 from analyzers.intervals import Floats
-from analyzers.skid.causes import propensity
+from analyzers.skid.causes import Cause, propensity
 from analyzers.skid.model import SkidModel
 from analyzers.skid.paths import Stretch
 from collector.profile.model import Integers
@@ -25,6 +26,7 @@ from collector.profile.rows import distinct_rows
 
 _ROUNDS = 30
 _NEGLIGIBLE = 0.005
+_MAY_STALL = Kind.MEMORY | Kind.LONG_LATENCY
 
 
 class Shares(NamedTuple):
@@ -54,7 +56,7 @@ def share_out(
     # Unseen code counts as one average instruction, at the likeliest of the distances that remain.
     beyond = np.array(model.outlook)
     fit = np.where(is_known, model.distances[distance], beyond[distance])
-    fit[(distance == 0) & (kinds[instruction] & Kind.REPEATED > 0)] = beyond[0]
+    fit[_is_interrupted(kinds[instruction], distance, landing_of[stretch], model.cause)] = beyond[0]
 
     rows = np.flatnonzero(prior * fit > 0)
     culprit = np.unique((2 * instruction + is_known)[rows], return_inverse=True)[1]
@@ -66,6 +68,21 @@ def share_out(
     share = _maximize(scores, landing[firsts], culprit[firsts], weights, model.trust)
     keep = (share >= _NEGLIGIBLE) | (share == _largest(share, landing[firsts]))
     return Shares(stretch[rows[keep]], back[rows[keep]], _normalize(share[keep], landing[firsts][keep]))
+
+
+def _is_interrupted(
+    kinds: Integers, distance: Integers, landing: Integers, cause: Cause
+) -> NDArray[np.bool_]:
+    """Which candidates a sample can land on while they run.
+
+    A string instruction is one, and on some CPUs, such as AMD's Zen 3, so is a division. On the others, time
+    on a division comes from a stall just before it, so such a stall keeps its claim.
+    """
+    is_interruptible = kinds & Kind.REPEATED > 0
+    if cause == Cause.TIME:
+        stalls_before = np.bincount(landing, (distance == 1) & (kinds & _MAY_STALL > 0))
+        is_interruptible |= (kinds & Kind.DIVIDE > 0) & (stalls_before[landing] == 0)
+    return np.asarray(is_interruptible & (distance == 0))
 
 
 def _number_instructions(stretches: Sequence[Stretch]) -> tuple[Integers, Integers]:

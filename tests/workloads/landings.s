@@ -105,6 +105,25 @@ at_\name: .quad 9f
         ret
         finish filler
 
+        function remainders
+1:      mark division_setup
+        xor edx, edx
+        mark division
+        div esi
+        mark remainder_user
+        lea eax, [rdx + 1]
+        sub rcx, 1
+        jne 1b
+        xor edx, edx
+        mark divisor_load
+        mov rsi, [rdi]
+        mark loaded_division
+        div rsi
+        mark after_loaded_division
+        mov rcx, rsi
+        ret
+        finish remainders
+
         .globl main
         function main
         mark outer_call

@@ -122,6 +122,18 @@ def test_a_string_instruction_is_interrupted_in_its_own_course(code, event):
     assert blamed(code, event, {"fill": 100})["fill"] > 0.9
 
 
+def test_a_division_keeps_the_time_that_lands_on_it(code):
+    """These are the landings of `remainders` in planted_later.c on AMD Zen 3."""
+    assert blamed(code, CLOCK, {"division": 850, "remainder_user": 150})["division"] > 0.95
+
+
+def test_a_division_takes_nothing_from_the_load_just_before_it(code):
+    shares = blamed(code, CLOCK, {"loaded_division": 800, "after_loaded_division": 200})
+    # By default 6 of the load's samples land two late for every 90 that land one late.
+    assert 0.8 <= shares["divisor_load"] <= 0.8 * 96 / 90
+    assert shares["divisor_load"] + shares["loaded_division"] == approx(1)
+
+
 @pytest.mark.parametrize(
     ("event", "exact"),
     [
