@@ -1,6 +1,7 @@
 """Fixtures for every test, and the rule that in CI only missing hardware excuses a skip."""
 
 import os
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -14,6 +15,13 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60
 )
 hypothesis.settings.load_profile("seeded")
+
+# `nohup` and a shell's `&` ignore these, and every program that a test starts would inherit that.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGHUP, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)

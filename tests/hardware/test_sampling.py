@@ -110,12 +110,13 @@ def test_too_large_a_group_is_sampled_in_turns(collect, build, user, guest):
 
 def test_a_cpu_that_comes_back_is_sampled_again(collect, build, user, set_kernel):
     set_kernel(CPU_1, int(not user))
-    script = f"echo 0 > {CPU_1}; echo 1 > {CPU_1}; {UNTIL_LOADED}; taskset -c 1 {build('counted')} {LENGTH}"
+    length = 4 * LENGTH  # Each lane ends with a part of a period unsampled.
+    script = f"echo 0 > {CPU_1}; echo 1 > {CPU_1}; {UNTIL_LOADED}; taskset -c 1 {build('counted')} {length}"
     # The emulator may notice an overflow only at its next tick, so even the shortest lane must outlast that.
     profile = collect("-e", "instructions:u", "-c", 3 * PERIOD, "--", "sh", "-c", script, prefix=user)
     # The emulator adds what pmuscope does meanwhile on the other CPU.
-    assert 0.9 * LENGTH < weight_of(profile, 0, cpu=1) < 1.25 * LENGTH
-    assert 0.99 * LENGTH < profile.info.events[0].total < 1.25 * LENGTH
+    assert 0.9 * length < weight_of(profile, 0, cpu=1) < 1.25 * length
+    assert 0.99 * length < profile.info.events[0].total < 1.25 * length
 
 
 def test_time_on_another_kind_of_core_is_not_scaled_up(collect, build, user, pretend_pmus):

@@ -116,7 +116,9 @@ def test_ctrl_c_reaches_the_command_once():
 
 
 def test_the_command_inherits_nothing_of_ours():
-    script = "ulimit -Sn; ls /proc/$$/fd; grep -E 'SigBlk|SigIgn' /proc/$$/status; echo $OPENBLAS_NUM_THREADS"
+    # A shell blocks signals while it forks, so grep reads its own status, not the shell's.
+    signals = "exec grep -E 'SigBlk|SigIgn' /proc/self/status"
+    script = f"ulimit -Sn; ls /proc/$$/fd; echo $OPENBLAS_NUM_THREADS; {signals}"
     low_limit = ["sh", "-c", 'ulimit -Sn 32; exec "$@"', "sh"]
     alone = subprocess.run([*low_limit, "sh", "-c", script], capture_output=True, text=True, check=True)
     assert pmuscope("collect", "-q", "--", "sh", "-c", script, prefix=low_limit).stdout == alone.stdout
