@@ -98,6 +98,10 @@ def _write_parts(
             writer.append(part)
             on_part(part)
             pending, written_at = [], time.monotonic()
+    # Past --duration the command may take its time to end, and the samples should not wait for that.
+    if writer and run.command and recorder.info.exit_status is None:
+        recorder.info.exit_status = run.status()
+        writer.write_info(recorder.info)
 
 
 def _open_writer(path: Path, info: RecordingInfo) -> "ProfileWriter":

@@ -107,7 +107,7 @@ def test_a_signal_reaches_the_command_and_the_profile_is_whole(build, number):
 def test_ctrl_c_reaches_the_command_once():
     require_program("setsid")
     terminal, follower = pty.openpty()
-    script = "trap 'echo caught >> count' INT; touch ready; sleep 60; sleep 1"
+    script = "trap 'echo caught >> count' INT; sh -c ': > ready; exec sleep 60'; sleep 1"
     with start("-q", "--", "sh", "-c", script, prefix=["setsid", "--ctty"], stdin=follower) as process:
         wait_until(lambda: Path("ready").exists() and Path("profile.pmu").exists())
         os.write(terminal, b"\x03")
@@ -131,7 +131,8 @@ def test_too_few_descriptors_states_need_and_limit():
 
 def test_a_duration_ends_the_command():
     pmuscope("collect", "-q", "--duration", 0.2, "--", "sleep", 60, status=128 + signal.SIGTERM)
-    assert not open_profile("profile.pmu").warnings
+    profile = open_profile("profile.pmu")
+    assert (profile.exit_status, profile.warnings) == (128 + signal.SIGTERM, [])
 
 
 def test_a_killed_collector_leaves_its_parts(build):
