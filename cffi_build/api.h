@@ -93,8 +93,8 @@ struct pm_batch {
     struct pm_vector samples, tasks, locations, files, branches, details, raws, tallies, cgroups;
     struct pm_vector stack_starts, stack_frames; /* int64_t */
     struct pm_vector losses;                     /* indexed by event */
-    uint64_t lost;                               /* records of every kind */
-    uint64_t malformed, unattributed, tally_records;
+    uint64_t lost;                               /* records of every kind but tallies */
+    uint64_t malformed, unattributed, lost_tallies;
     uint64_t unwound_stacks, short_stacks;
 };
 
@@ -218,5 +218,5 @@ void pm_pump_schedule(struct pm_pump *pump, bool on);
 /* Rises while the thread lives. */
 uint64_t pm_pump_rounds(struct pm_pump *pump);
 
-/* Feeds all between a mapped ring's tail and head to the timeline. Returns whether it was as good as full. */
-bool pm_ring_drain(void *ring, struct pm_timeline *timeline);
+/* Feeds all between a mapped ring's tail and head to the timeline. Returns how full it was, from 0 to 1. */
+double pm_ring_drain(void *ring, struct pm_timeline *timeline);

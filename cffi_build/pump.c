@@ -18,6 +18,9 @@
 /* Steps slow down on a large machine, so that they take at most this part of one CPU. */
 #define STEP_CPU_SHARE 0.03
 #define IDLE_WAIT_NS 100000000
+/* Parts of a ring. Steps empty the rings, so one that fills this far between them is taking a burst. */
+#define BURST 0.125
+#define NEARLY_FULL 0.875
 
 struct ring {
     void *memory;
@@ -41,9 +44,13 @@ static uint64_t clock_ns(clockid_t clock) {
     return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
-static void drain(struct pm_pump *pump) {
+/* Returns how full the fullest ring was. */
+static double drain(struct pm_pump *pump) {
     for (size_t i = 0; i < pump->spes.count; i++) pm_spe_drain(ITEMS(pump->spes, struct pm_spe *)[i]);
-    FOR_EACH(struct ring, ring, pump->rings) pump->was_full |= pm_ring_drain(ring->memory, pump->scheduler.timeline);
+    double fullest = 0;
+    FOR_EACH(struct ring, ring, pump->rings) fullest = fmax(fullest, pm_ring_drain(ring->memory, pump->scheduler.timeline));
+    pump->was_full |= fullest > NEARLY_FULL;
+    return fullest;
 }
 
 static void plan_next_step(struct pm_pump *pump, uint64_t now) {
@@ -73,8 +80,9 @@ static void *run(void *argument) {
     pthread_mutex_lock(&pump->lock);
     while (!pump->stopping) {
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        drain(pump);
-        if (pump->scheduling && now >= pump->next_step_at) step(pump, now);
+        /* A burst needs a longer period now: the ring may be full by the planned step. */
+        bool is_urgent = drain(pump) >= BURST && now - pump->stepped_at > pump->step_cost / STEP_CPU_SHARE;
+        if (pump->scheduling && (is_urgent || now >= pump->next_step_at)) step(pump, now);
         if (now - pump->replayed_at > SETTLING_NS) {
             pm_timeline_replay(pump->scheduler.timeline, now - SETTLING_NS);
             pump->replayed_at = now;

@@ -86,7 +86,6 @@ static bool replay_sample(struct pm_timeline *timeline, const struct pm_stream *
         thread = NULL;
     if (thread && (sample.user_stack || sample.branch_count) && !unwind(timeline, stream, thread, &sample)) return false;
     struct pm_place place = {stream, &sample, thread, all->kernel};
-    timeline->builder.batch.tally_records += stream->role == PM_TALLY;
     if (has_readings) replay_readings(timeline, &place, pm_record_id(stream, record));
     else if (thread) emit(timeline, &place, stream->event, sample.period);
     return true;
@@ -129,6 +128,10 @@ static bool replay_loss(struct pm_timeline *timeline, const struct pm_stream *st
     if (record.header.misc & LOST_TO_FILTER) return true;
     if (record.header.type == PERF_RECORD_LOST_SAMPLES && !time && stream->read_format & PERF_FORMAT_LOST) {
         if (stream->event >= 0) pm_builder_losses(&timeline->builder, stream->event)->lost_in_all += count;
+        return !record.body.overrun;
+    }
+    if (stream->role == PM_TALLY) { /* these have rings of their own */
+        timeline->builder.batch.lost_tallies += count;
         return !record.body.overrun;
     }
     timeline->losses_seen++;

@@ -1,12 +1,12 @@
 /* Reads one of the kernel's ring buffers. */
 #include "containers.h"
 
-bool pm_ring_drain(void *ring, struct pm_timeline *timeline) {
+double pm_ring_drain(void *ring, struct pm_timeline *timeline) {
     struct perf_event_mmap_page *control = ring;
     const uint8_t *data = (const uint8_t *)ring + control->data_offset;
     /* The records must not be read before the head, nor be overwritten before they have been copied. */
     uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE), tail = control->data_tail;
-    bool was_full = head - tail > control->data_size / 8 * 7;
+    double fill = (double)(head - tail) / control->data_size;
     while (tail != head) {
         size_t start = tail % control->data_size, waiting = head - tail, to_end = control->data_size - start;
         size_t used = pm_timeline_feed(timeline, data + start, waiting < to_end ? waiting : to_end);
@@ -21,5 +21,5 @@ bool pm_ring_drain(void *ring, struct pm_timeline *timeline) {
         tail = used ? tail + used : head;
     }
     __atomic_store_n(&control->data_tail, tail, __ATOMIC_RELEASE);
-    return was_full;
+    return fill;
 }

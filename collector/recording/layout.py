@@ -47,9 +47,14 @@ class Unit:
 class Layout:
     cpu_wide: bool
     """Tasks are watched from the CPUs' side, which is fair to short ones and costs a fork nothing."""
+    count_by_cgroup: bool
     units: list[Unit] = field(default_factory=list)
     fastest_rate: float = 0
     notices: list[str] = field(default_factory=list)
+
+    @property
+    def has_tallies(self) -> bool:
+        return self.count_by_cgroup or any(unit.is_tallied for unit in self.units)
 
     def descriptors(self, cpus: int, tasks: int) -> int:
         """At most; with those for rings, tracking, totals and noticing hotplug."""
@@ -59,8 +64,10 @@ class Layout:
             * (1 if unit.cpu_wide else tasks)
             for unit in self.units
         )
-        tracking = 2 if self.cpu_wide else tasks
-        return cpus * (1 + tracking + sampling) + (events + 1) * (tasks or cpus)
+        tracking = 3 if self.cpu_wide else tasks
+        copies = sum(not unit.counts_itself for unit in self.units) * self.count_by_cgroup
+        tallying = self.has_tallies + (copies and copies + DESCRIPTORS_FOR_A_TALLY)
+        return cpus * (1 + tracking + sampling + tallying) + (events + 1) * (tasks or cpus)
 
 
 def lay_out(
@@ -75,7 +82,7 @@ def lay_out(
 ) -> Layout:
     """`tasks` is 0 where the target is CPUs or a cgroup."""
     events = [event for group in groups for event in group]
-    layout = Layout(cpu_wide=not tasks or (may_watch_cpus and not options.fixed_period))
+    layout = Layout(not tasks or (may_watch_cpus and not options.fixed_period), options.count_by_cgroup)
     is_crowded = not layout.cpu_wide and 4 * len(events) * cpus * tasks > _MOST_INHERITED_WITH_FOUR_LANES
     draw = random.Random(seed)
     for members in _sampled_together(groups):

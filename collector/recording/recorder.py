@@ -91,6 +91,8 @@ class Recorder:
         )
         self.cgroup_counts: Counter[tuple[int, int]] = Counter()
         """With `count_by_cgroup`: by event and cgroup ID, since the caller last cleared it."""
+        self.lost_tallies = 0
+        """In the last `take`. Each is a switch that was missed, so that counts went to the wrong task."""
         self.cgroups = CgroupPaths()
         self._target, self._options = target, options
         self._warnings: list[str] = []
@@ -206,6 +208,7 @@ class Recorder:
         return self._counters.idle_time
 
     def _account(self, batch: Any) -> None:
+        self.lost_tallies = batch.lost_tallies
         self._short_stacks += batch.short_stacks
         self._unwound_stacks += batch.unwound_stacks
         self.cgroups.allow_scan()

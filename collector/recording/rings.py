@@ -1,4 +1,4 @@
-"""One ring for each CPU, and the native thread that drains them and changes the periods."""
+"""Each CPU's rings, and the native thread that drains them and changes the periods."""
 
 import errno
 import os
@@ -16,22 +16,35 @@ from collector.recording.timeline import Timeline
 _USUAL_RING = 1 << 20
 _LARGEST_RING = 16 << 20
 _ALL_RINGS = 64 << 20
-# The pump wakes at half full, and may then wait this long for a CPU.
+# The pump wakes at an eighth full, and may then wait this long for a CPU.
 _SECONDS_OF_SLACK = 0.25
 _MEMLOCK_REMEDY = "raise `ulimit -l` or kernel.perf_event_mlock_kb"
 
 
 class Rings:
-    """Each ring hangs on a dummy event of its own, so it outlives the tasks and events that write to it."""
+    """Each ring hangs on a dummy event of its own, so it outlives the tasks and events that write to it.
+
+    Tallies get a second, smaller ring. A burst of samples could otherwise push out the record of a switch,
+    and one task's counts would go to the next.
+    """
 
     def __init__(
-        self, timeline: Timeline, cpus: Sequence[int], *, bytes_per_second: float, mean_dwell: int, seed: int
+        self,
+        timeline: Timeline,
+        cpus: Sequence[int],
+        *,
+        bytes_per_second: float,
+        with_tallies: bool,
+        mean_dwell: int,
+        seed: int,
     ) -> None:
         self.notices: list[str] = []
         self.pump: Any = None
         self.ended_without_loss = False
         self._timeline = timeline
-        self._holders: dict[int, Descriptor] = {}
+        self._with_tallies = with_tallies
+        self._holders: dict[tuple[int, bool], Descriptor] = {}
+        """By CPU, and by whether the ring is for tallies."""
         needed = max(int(2 * bytes_per_second * _SECONDS_OF_SLACK), _USUAL_RING)
         wanted = min(needed, _LARGEST_RING, max(_ALL_RINGS // len(cpus), _USUAL_RING // 8))
         self._pages = ring_pages(wanted, len(cpus))
@@ -55,29 +68,33 @@ class Rings:
         if not self.pump:
             raise OSError(ffi.errno, f"cannot start the sampling thread: {os.strerror(ffi.errno)}")
         self.ended_without_loss = False
-        if all(self._map(cpu) for cpu in cpus):
+        if all(self._map(cpu, for_tallies) for cpu in cpus for for_tallies in {False, self._with_tallies}):
             return True
         self.close()
         return False
 
-    def _map(self, cpu: int) -> bool:
-        attr, site = dummy_attr(sample_type=BASE_SAMPLE_TYPE, disabled=True), Site(os.getpid(), cpu)
+    def _map(self, cpu: int, for_tallies: bool) -> bool:
+        pages = max(min(self._pages, _USUAL_RING // PAGE_SIZE) // 2, 1) if for_tallies else self._pages
+        # Only samples come in bursts that a longer period can answer.
+        wakeup_bytes = pages * PAGE_SIZE // (2 if for_tallies else 8)
+        attr = dummy_attr(sample_type=BASE_SAMPLE_TYPE, disabled=True, wakeup_bytes=wakeup_bytes)
+        site = Site(os.getpid(), cpu)
         try:
-            self._holders[cpu] = holder = Descriptor(attr, site)
+            self._holders[cpu, for_tallies] = holder = Descriptor(attr, site)
         except OSError as error:
             raise explain(error, None, attr, site) from error
-        if lib.pm_pump_add_ring(self.pump, holder.fd, self._pages) == 0:
+        if lib.pm_pump_add_ring(self.pump, holder.fd, pages) == 0:
             return True
         if ffi.errno not in (errno.EPERM, errno.ENOMEM):
             raise OSError(ffi.errno, f"cannot map a ring: {os.strerror(ffi.errno)}")
         return False
 
-    def attach(self, descriptor: Descriptor, cpu: int, stream: int) -> None:
+    def attach(self, descriptor: Descriptor, cpu: int, stream: int, *, is_tally: bool = False) -> None:
         """Sends the descriptor's records to its CPU's ring, to be decoded as `stream`."""
-        if cpu not in self._holders and not self._map(cpu):
+        if (cpu, is_tally) not in self._holders and not self._map(cpu, is_tally):
             raise PmuscopeError(f"no locked memory is left for a ring on new CPU {cpu}; {_MEMLOCK_REMEDY}")
         self._timeline.add_id(stream, descriptor.id)
-        descriptor.write_to(self._holders[cpu])
+        descriptor.write_to(self._holders[cpu, is_tally])
 
     def schedule(self, on: bool) -> None:
         lib.pm_pump_schedule(self.pump, on)

@@ -66,6 +66,7 @@ class Sampler:
             self.timeline,
             self._cpus,
             bytes_per_second=layout.fastest_rate * events * options.record_bytes,
+            with_tallies=layout.has_tallies,
             mean_dwell=max(
                 round(_SAMPLES_FOR_EACH_PERIOD * 1e9 / layout.fastest_rate), _SHORTEST_MEAN_DWELL_NS
             ),

@@ -101,7 +101,7 @@ class Collection:
         info = replace(recorder.info, source="service", events=events, start=start, warnings=[])
 
         tallies = recorder.sampler.tallies
-        is_estimated, counted = tallies.is_paused, self._counted_by_cgroup()
+        is_estimated, counted = tallies.is_paused or recorder.lost_tallies > 0, self._counted_by_cgroup()
         tallies.limit_switches(self._config.max_cgroup_switches, seconds)
         by_cgroup = _split_by_samples(profile, events) if is_estimated else counted
         return Interval(replace(profile, info=info), seconds, by_cpu, by_cgroup, is_estimated)

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,7 +8,10 @@ from collector.events.parser import parse_events
 from collector.events.presets import default_groups
 from collector.recording.layout import lay_out
 from collector.recording.options import SamplingOptions
-from collector.recording.selection import SOFTWARE_DEFAULTS
+from collector.recording.recorder import Recorder
+from collector.recording.selection import SOFTWARE_DEFAULTS, select_events
+from collector.recording.targets import system_target
+from tests.support import require_root
 
 
 def layout_of(groups, *, cpus=2, tasks=1, privileged=False, seed=1, highest_rate=100_000, **options):
@@ -25,6 +30,22 @@ def layout_of(groups, *, cpus=2, tasks=1, privileged=False, seed=1, highest_rate
 @pytest.mark.parametrize(("tasks", "privileged"), [(1, False), (1, True), (0, True)])
 def test_the_defaults_stay_within_4096_descriptors_on_256_cpus(groups, tasks, privileged):
     assert layout_of(groups, cpus=256, tasks=tasks, privileged=privileged).descriptors(256, tasks) <= 4096
+
+
+@pytest.mark.parametrize("by_cgroup", [False, True])
+def test_the_estimate_covers_the_descriptors_that_open(by_cgroup):
+    def events():
+        return sum(
+            "perf_event" in os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")
+        )
+
+    require_root()
+    groups, cpus, before = parse_events(SOFTWARE_DEFAULTS), os.cpu_count(), events()
+    options = SamplingOptions(count_by_cgroup=by_cgroup)
+    with Recorder(system_target(), select_events(groups, cpu_wide=True), options):
+        opened = events() - before
+    estimate = layout_of(groups, cpus=cpus, tasks=0, count_by_cgroup=by_cgroup).descriptors(cpus, 0)
+    assert opened <= estimate <= opened + cpus
 
 
 @given(st.integers(0, 2**32), st.integers(20_000, 10**9), st.sampled_from([2, 1024]))

@@ -1,8 +1,10 @@
 """The running service's figures against the kernel's own."""
 
+import contextlib
 import gzip
 import os
 import shutil
+import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +13,11 @@ import psutil
 import pytest
 
 from analyzers.export.pprof_schema import ProfileMessage
-from tests.serving import eventually
+from tests.serving import QUICK, eventually, serving
 from tests.support import pmuscope_json
 
 EVENTS, SECONDS = "pmuscope_cgroup_events_total", "pmuscope_cgroup_cpu_seconds_total"
+ESTIMATED = "pmuscope_cgroup_estimated_seconds_total"
 
 
 def run(command):
@@ -37,6 +40,34 @@ def test_page_faults_of_competing_cgroups_are_within_one_percent(service, cgroup
         assert counted == pytest.approx(usage.ru_minflt + usage.ru_majflt, rel=0.01)
     (info,) = scrape.select("pmuscope_cgroup_info", cgroup=cgroups.label("a.service/child"))
     assert info.labels["unit"] == "a.service"
+
+
+@contextlib.contextmanager
+def stalled(service):
+    service.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        service.process.send_signal(signal.SIGCONT)
+
+
+def test_a_full_ring_of_samples_moves_no_counts_between_cgroups(tmp_path, cgroups, tenant):
+    one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    with serving(tmp_path, config=QUICK) as service:
+        with stalled(service):
+            usages = {name: run([*one_cpu, *cgroups.prefix(name), tenant, "fault", "30000"]) for name in "ab"}
+        scrape = service.settled()
+    for name, usage in usages.items():
+        counted = scrape.sum(EVENTS, cgroup=cgroups.label(name), event="page-faults")
+        assert counted == pytest.approx(usage.ru_minflt, rel=0.01)
+
+
+def test_missed_switches_make_the_counts_estimates(tmp_path, cgroups, tenant):
+    with serving(tmp_path, config=QUICK + "[collection]\nmax_cgroup_switches = 10_000_000\n") as service:
+        cgroups.prefix("pong")
+        with stalled(service):
+            run([*cgroups.prefix("ping"), tenant, "bounce", "1", cgroups.root / "pong"])
+        assert service.settled().sum(ESTIMATED) > 0.5
 
 
 def test_cpu_time_by_cgroup_and_function_leaves_out_idle_time(service, cgroups, tenant):
@@ -95,7 +126,7 @@ def test_descriptors_do_not_grow_with_cgroups(service, cgroups, tenant):
 
 def test_heavy_switching_is_estimated_while_it_lasts(service, cgroups, tenant):
     def estimated():
-        return service.metrics().sum("pmuscope_cgroup_estimated_seconds_total")
+        return service.metrics().sum(ESTIMATED)
 
     def has_calmed():
         earlier = estimated()
