@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 from analyzers.branches.monitor import MissRatioMonitor
 from analyzers.export.prometheus.interval import Counts
 from analyzers.export.prometheus.labels import OTHER, Owner, bounded, owner_of
+from analyzers.export.prometheus.retired import Retired
 from collector.profile.model import as_text
+
+_MOST_RETIRED = 2000
+_PHASE_CHANGES = "{phase changes}"
+"""Its key among a retired series' counts. No event has this name."""
 
 
 @dataclass
@@ -25,6 +30,7 @@ class CgroupTable:
     def __init__(self, exists: Callable[[bytes], bool]) -> None:
         self.series: dict[str, CgroupSeries] = {}
         self._exists = exists
+        self._retired = Retired(_MOST_RETIRED)
 
     def add(
         self, by_cgroup: Mapping[bytes, Counts], now: float, limit: int, branch_events: tuple[str, str] | None
@@ -36,7 +42,9 @@ class CgroupTable:
             for event, count in counts.items():
                 series.counts[event] = series.counts.get(event, 0) + count
             if branch_events and series.path:
-                series.branches = series.branches or MissRatioMonitor()
+                if not series.branches:
+                    series.branches = MissRatioMonitor()
+                    series.branches.phase_changes = int(series.counts.get(_PHASE_CHANGES, 0))
                 series.branches.add(*(counts.get(event, 0) for event in branch_events))
 
     def expire(self, now: float, after: float, limit: int) -> None:
@@ -44,11 +52,17 @@ class CgroupTable:
             if series.path and now - series.seen_at > after:
                 series.seen_at = now
                 if not self._exists(series.path):
-                    del self.series[label]
+                    self._retire(label)
         if self._named() > limit:  # a reload has lowered it
             named = sorted(self.series.keys() - {OTHER}, key=lambda label: -self.series[label].seen_at)
             for label in named[limit:]:
-                del self.series[label]
+                self._retire(label)
+
+    def _retire(self, label: str) -> None:
+        series = self.series.pop(label)
+        if series.branches:
+            series.counts[_PHASE_CHANGES] = series.branches.phase_changes
+        self._retired.keep(label, series.counts)
 
     def _named(self) -> int:
         return len(self.series) - (OTHER in self.series)
@@ -58,5 +72,5 @@ class CgroupTable:
         if label not in self.series and (not path or self._named() >= limit):
             label, path = OTHER, b""
         if label not in self.series:
-            self.series[label] = CgroupSeries(path, owner_of(label), now)
+            self.series[label] = CgroupSeries(path, owner_of(label), now, self._retired.recall(label))
         return self.series[label]

@@ -6,7 +6,7 @@ from prometheus_client.core import Metric, Sample
 
 from analyzers.export.prometheus.interval import Counts
 from analyzers.export.prometheus.labels import bounded
-from analyzers.export.prometheus.ledger import Ledger
+from analyzers.export.prometheus.ledger import CLOCK, Ledger
 from collector.profile.info import EventInfo
 
 Labels = dict[str, str]
@@ -56,12 +56,11 @@ def _counts(
             for labels, counts in rows
         ),
     )
-    # All clocks measure the same time.
-    clocks = [event.name for event in events if event.kind == "clock"][:1]
+    has_clock = any(event.kind == "clock" for event in events)
     yield family(
         f"{prefix}cpu_seconds_total",
         f"CPU time {scope.removesuffix(', corrected for multiplexing')}, without idle time.",
-        ((labels, round(counts.get(name, 0)) / 1e9) for name in clocks for labels, counts in rows),
+        ((labels, round(counts.get(CLOCK, 0)) / 1e9) for labels, counts in rows if has_clock),
     )
 
 

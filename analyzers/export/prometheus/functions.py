@@ -1,6 +1,7 @@
 """Sampled totals for the hottest functions. Each sample adds to one series, its own or `other`."""
 
 import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from analyzers.export.prometheus.interval import Counts
 from analyzers.export.prometheus.labels import OTHER, bounded
+from analyzers.export.prometheus.retired import Retired
 from collector.profile.merge import intern
 from collector.profile.model import Profile
 from collector.profile.rows import distinct_rows, sum_by
@@ -41,17 +43,16 @@ class FunctionTable:
         self.series: dict[FunctionKey, FunctionSeries] = {_OTHER_KEY: FunctionSeries(0)}
         self._heat: dict[FunctionKey, float] = {}
         """Recent samples, of any event."""
-        self._retired: dict[int, Counts] = {}
-        """A function that comes back goes on from these. By hash, since names are large; oldest first."""
+        self._retired = Retired(_MOST_RETIRED)
 
-    def add(self, profile: Profile, seconds: float, now: float, limit: int) -> None:
+    def add(self, profile: Profile, names: Sequence[str], seconds: float, now: float, limit: int) -> None:
+        """`names` has the key under which each of the profile's events adds up."""
         keys, samples, weights = _by_function(profile)
         cooling = 0.5 ** (seconds / _HALF_LIFE_SECONDS)
         self._heat = {key: heat * cooling for key, heat in self._heat.items()}
         for key, count in zip(keys, samples, strict=True):
             self._heat[key] = self._heat.get(key, 0) + count
         self._admit(set(keys) - self.series.keys(), now, limit)
-        names = [event.name for event in profile.info.events]
         for key, of_events in zip(keys, weights, strict=True):
             series = self.series.get(key) or self.series[_OTHER_KEY]
             series.seen_at = now
@@ -77,12 +78,10 @@ class FunctionTable:
                 if rival is None or self._heat[key] <= _LEAD * self._heat.get(rival, 0) + 1:
                     return
                 self._retire(rival)
-            self.series[key] = FunctionSeries(now, self._retired.pop(hash(key), {}))
+            self.series[key] = FunctionSeries(now, self._retired.recall(key))
 
     def _retire(self, key: FunctionKey) -> None:
-        self._retired[hash(key)] = self.series.pop(key).counts
-        if len(self._retired) > _MOST_RETIRED:
-            del self._retired[next(iter(self._retired))]
+        self._retired.keep(key, self.series.pop(key).counts)
 
 
 def _by_function(profile: Profile) -> tuple[list[FunctionKey], list[int], list[list[int]]]:

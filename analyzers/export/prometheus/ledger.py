@@ -1,7 +1,7 @@
 """Everything that /metrics says of the machine, as sums of intervals. No sum ever falls."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from analyzers.export.prometheus.cgroups import CgroupTable
@@ -10,6 +10,8 @@ from analyzers.export.prometheus.interval import Counts, Interval
 from collector.profile.info import EventInfo, RecordingInfo
 from collector.profile.store import add_up
 
+CLOCK = "{clock}"
+"""The key of the first clock's sums. Its series have no event label, so they outlast a change of its name."""
 _INTERVALS_OF_COVERAGE = 10
 _HARDWARE_TYPE, _BRANCHES, _BRANCH_MISSES = 0, 4, 5
 
@@ -49,15 +51,24 @@ class Ledger:
             self.samples[event.name] += event.samples
             self.lost[event.name] += event.lost
             self.throttles[event.name] += event.throttles
+        clock = next((event.name for event in info.events if event.kind == "clock"), None)
+        keys = {event.name: CLOCK if event.name == clock else event.name for event in info.events}
         for cpu, counts in interval.by_cpu.items():
-            for name, count in counts.items():
+            for name, count in _rekeyed(counts, keys).items():
                 self.by_cpu[cpu][name] = self.by_cpu[cpu].get(name, 0) + count
         # A ratio of two sampled splits varies by chance, which would read as phases.
         branch_events = None if interval.cgroups_are_estimated else _branch_events(info.events)
-        self.cgroups.add(interval.by_cgroup, self._now, limits.cgroups, branch_events)
+        by_cgroup = {path: _rekeyed(counts, keys) for path, counts in interval.by_cgroup.items()}
+        self.cgroups.add(by_cgroup, self._now, limits.cgroups, branch_events)
         self.cgroups.expire(self._now, limits.expire_after, limits.cgroups)
-        self.functions.add(interval.profile, interval.seconds, self._now, limits.functions)
+        self.functions.add(
+            interval.profile, list(keys.values()), interval.seconds, self._now, limits.functions
+        )
         self.functions.expire(self._now, limits.expire_after, limits.functions)
+
+
+def _rekeyed(counts: Counts, keys: Mapping[str, str]) -> Counts:
+    return {keys[name]: count for name, count in counts.items()}
 
 
 def _branch_events(events: Sequence[EventInfo]) -> tuple[str, str] | None:

@@ -65,6 +65,28 @@ def test_removed_cgroups_expire_and_idle_ones_stay(ledger):
     assert set(by("cgroup", scrape(ledger, *[make_interval()] * 4).select(CGROUPS))) == {"/", "/idle"}
 
 
+def test_a_cgroup_that_comes_back_after_its_series_ended_goes_on(ledger):
+    def run(misses):
+        counts = {b"/dead": {"branches": 1e6, "branch-misses": misses}}
+        return make_interval(cgroups=counts, events=("branches", "branch-misses"))
+
+    scrape(ledger, *[run(1e4)] * 5, *[run(2e5)] * 5)
+    assert not scrape(ledger, *[make_interval()] * 5).select(CGROUPS, cgroup="/dead")
+    now = scrape(ledger, run(1e4))
+    assert now.sum(CGROUPS, cgroup="/dead", event="branches") == 11e6
+    assert now.sum("pmuscope_cgroup_branch_phase_changes_total", cgroup="/dead") == 1
+
+
+def test_cpu_seconds_go_on_when_the_clock_changes_its_name(ledger):
+    for seen, names in enumerate([["cpu-clock"], ["task-clock", "cpu-clock"], ["cpu-clock:u"]], 1):
+        interval = make_interval(events=names)
+        for event in interval.profile.info.events:
+            event.kind = "clock"
+        now = scrape(ledger, interval)
+        for scope in ("", "cgroup_", "function_"):
+            assert now.sum(f"pmuscope_{scope}cpu_seconds_total") == seen * 1000 / 1e9
+
+
 def test_lower_caps_apply_at_once(ledger):
     interval = make_interval({"a": 3, "b": 2, "c": 1}, {b"/%d" % n: {"cycles": n} for n in range(3)})
     scrape(ledger, interval)
