@@ -2,11 +2,13 @@
 
 import contextlib
 import math
+import os
 import queue
 import resource
 import signal
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prometheus_client.core import Metric
@@ -49,11 +51,8 @@ class Service:
         self._progress_at, self._taken_at, self._rounds = -math.inf, 0.0, 0
         self._config_is_current = True
         with contextlib.ExitStack() as on_failure:
-            tls = tls_context(config.http)
-            self._server = Server(
-                config.http.listen, Routes(self._metrics, self._windows, self.is_healthy).serve
-            )
-            self._server.tls = tls
+            routes = Routes(self._metrics, self._windows, self.is_healthy)
+            self._server = Server(config.http.listen, tls_context(config.http), routes.serve)
             on_failure.callback(self._server.close)
             self._storage = self._open_storage(config.store, on_failure)
             self._collection = Collection(config.collection)
@@ -161,14 +160,12 @@ class Service:
         storage, collection, old = self._storage, self._collection, self._config
         with contextlib.ExitStack() as on_failure:
             tls = tls_context(config.http)
-            if config.store.path != old.store.path:
+            if not _is_same_folder(config.store.path, old.store.path):
                 storage = self._open_storage(config.store, on_failure)
             if config.collection != old.collection:
                 collection = on_failure.enter_context(contextlib.closing(Collection(config.collection)))
-            if config.http.listen != old.http.listen:
-                self._server.move(config.http.listen)
+            self._server.change(config.http.listen, tls)
             on_failure.pop_all()
-        self._server.tls = tls
         if collection is not self._collection:
             self._replace_collection(collection)
         if self._storage and storage is not self._storage:
@@ -198,3 +195,8 @@ class Service:
         )
         for sink in self._sinks:
             yield from sink.families()
+
+
+def _is_same_folder(one: Path | None, other: Path | None) -> bool:
+    """Under a second name, our own store would seem to be another service's."""
+    return (one and os.path.realpath(one)) == (other and os.path.realpath(other))

@@ -73,6 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
         """Clients do not get to write to the journal."""
 
     def do_GET(self) -> None:
+        if self._client.is_outdated:
+            raise ConnectionAbortedError  # a client takes this for a time-out, and connects again
         self._client.idle_since = None
         try:
             answer = self._answer()

@@ -68,6 +68,8 @@ class Connection:
     socket: socket.socket
     idle_since: float | None = field(default_factory=time.monotonic)
     """None while we work on an answer; otherwise the wait is the client's."""
+    is_outdated: bool = False
+    """It was let in at another address or under other certificates, so it may ask nothing more."""
 
     def has_hung_up(self) -> bool:
         poll = select.poll()
@@ -76,10 +78,11 @@ class Connection:
 
 
 class Server:
-    def __init__(self, address: Address, serve: Callable[[Connection], object]) -> None:
+    def __init__(
+        self, address: Address, tls: ssl.SSLContext | None, serve: Callable[[Connection], object]
+    ) -> None:
         """Binds at once, and answers after `start`. Raises PmuscopeError."""
-        self.tls: ssl.SSLContext | None = None
-        self._serve = serve
+        self.tls, self._asked_for, self._serve = tls, address, serve
         self._listener = _bind(address)
         self._acceptor: threading.Thread | None = None
         self._connections: set[Connection] = set()
@@ -93,17 +96,29 @@ class Server:
         self._acceptor = threading.Thread(target=self._accept, name="http", daemon=True)
         self._acceptor.start()
 
-    def move(self, address: Address) -> None:
-        """Raises PmuscopeError, and stays where it was. The addresses may overlap, so the old goes first."""
-        old = self.address
-        self.close()
+    def change(self, address: Address, tls: ssl.SSLContext | None) -> None:
+        """Raises PmuscopeError, and stays as it was."""
+        if address == self._asked_for:
+            if tls is not self.tls:
+                self._admit_under(tls)
+            return
+        # Not the bound host: all interfaces would read back as `::`, and lose IPv4.
+        old = self._asked_for._replace(port=self.address.port)
+        self.close()  # first, since the addresses may overlap
         try:
-            self._listener = _bind(address)
+            self._listener, self._asked_for = _bind(address), address
+            self._admit_under(tls)
         except PmuscopeError:
             self._listener = _bind(old)
             raise
         finally:
             self.start()
+
+    def _admit_under(self, tls: ssl.SSLContext | None) -> None:
+        with self._lock:
+            self.tls = tls
+            for connection in self._connections:
+                connection.is_outdated = True
 
     def close(self) -> None:
         if self._acceptor:
@@ -127,10 +142,10 @@ class Server:
 
     def _admit(self, client: socket.socket) -> None:
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        if self.tls:
-            client = self.tls.wrap_socket(client, server_side=True, do_handshake_on_connect=False)
-        connection = Connection(client)
         with self._lock:
+            if self.tls:
+                client = self.tls.wrap_socket(client, server_side=True, do_handshake_on_connect=False)
+            connection = Connection(client)
             threading.Thread(target=self._run, args=[connection], name="client", daemon=True).start()
             self._connections.add(connection)
 

@@ -1,5 +1,6 @@
 import contextlib
 import gzip
+import http.client
 import signal
 import socket
 import ssl
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from collector.errors import PmuscopeError
 from pmuscope.service import server
 from pmuscope.service.config_values import Address
 from tests.serving import eventually, serving
@@ -74,7 +76,7 @@ def test_idle_clients_are_evicted_first(service):
 
 def test_a_client_that_trickles_is_timed_out(monkeypatch):
     monkeypatch.setattr(server, "IDLE_SECONDS", 0.2)
-    own = server.Server(Address("127.0.0.1", 0), lambda client: client.socket.makefile("rb").readline())
+    own = server.Server(Address("127.0.0.1", 0), None, lambda client: client.socket.makefile("rb").readline())
     own.start()
     with (
         contextlib.closing(own),
@@ -82,6 +84,16 @@ def test_a_client_that_trickles_is_timed_out(monkeypatch):
         pytest.raises(ConnectionError),
     ):
         eventually(lambda: client.sendall(b"x"), 10)
+
+
+def test_a_failed_move_goes_back_to_the_host_that_was_asked_for(monkeypatch):
+    own, asked, bind = server.Server(Address("localhost", 0), None, print), [], server._bind
+    monkeypatch.setattr(server, "_bind", lambda address: asked.append(address) or bind(address))
+    with contextlib.closing(own), socket.create_server(("127.0.0.1", 0)) as taken:
+        port = own.address.port
+        with pytest.raises(PmuscopeError, match="in use"):
+            own.change(Address(*taken.getsockname()), None)
+        assert asked[-1] == ("localhost", port)
 
 
 def test_a_port_or_a_store_in_use_gives_one_line(service, folder):
@@ -111,11 +123,19 @@ def test_tls_with_client_certificates(tmp_path):
         certify(tmp_path, name)
     config = "[http]\ntls_certificate = 'server.pem'\ntls_key = 'server.key'\ntls_client_ca = 'friend.pem'"
     with serving(tmp_path, config=config) as service, connect(service):  # which never shakes hands
-        assert service.get("/healthz", context=client(tmp_path, "friend"))[0] == 200
+        kept_open = http.client.HTTPSConnection(
+            urlsplit(service.url).netloc, context=client(tmp_path, "friend")
+        )
+        kept_open.request("GET", "/healthz")
+        assert kept_open.getresponse().read() == b"ok\n"
         for name in (None, "stranger"):
             with pytest.raises(OSError):
                 service.get("/healthz", context=client(tmp_path, name))
-        certify(tmp_path, "server")
+        for name in ("server", "friend"):
+            certify(tmp_path, name)
         service.process.send_signal(signal.SIGHUP)
         eventually(lambda: "reloaded" in service.log)
         assert service.get("/healthz", context=client(tmp_path, "friend"))[0] == 200
+        with contextlib.closing(kept_open), pytest.raises(OSError):  # its certificate is no longer trusted
+            kept_open.request("GET", "/healthz")
+            kept_open.getresponse()
