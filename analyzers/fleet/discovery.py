@@ -87,7 +87,7 @@ def _subfolders(folder: Place, entries: dict[str, bool], question: Question) -> 
     return [
         folder / name
         for name in sorted(entries)
-        if entries[name] and name != "_trash" and not name.startswith(".") and _is_asked_for(name, question)
+        if entries[name] and not name.startswith(".") and _is_asked_for(name, question)
     ]
 
 

@@ -21,9 +21,8 @@ from collector.profile.info import RecordingInfo
 from collector.profile.manifest import MANIFEST, decode_manifest
 from collector.profile.merge import empty_profile
 from collector.profile.model import as_text
-from collector.profile.store import PARTS, add_up, middle, parts_of
+from collector.profile.store import JOINED, PARTS, add_up, middle, parts_of
 
-_COMPACTED = "all.parquet"
 _LISTINGS = 3
 _Sums = tuple[Any, list[int]]
 """A row group's summed rows, and the times of the parts that it holds."""
@@ -132,7 +131,7 @@ class _Reader:
         except FileNotFoundError:
             return []
         # A copy that never deletes keeps the minutes beside the file that they were joined into.
-        return [folder / name for name in ([_COMPACTED] if _COMPACTED in names else names)]
+        return [folder / name for name in ([JOINED] if JOINED in names else names)]
 
     def _read_parts(self) -> list[_Sums]:
         for _ in range(_LISTINGS):

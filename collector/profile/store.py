@@ -17,6 +17,8 @@ from collector.profile.model import Profile, Task
 from collector.profile.rows import distinct_rows, sum_by
 
 PARTS = "parts"
+JOINED = "all.parquet"
+"""A compacted table. No part has this name, so a reader that listed the parts counts none twice."""
 _ADDED = ("samples", "total", "lost", "throttles")
 _KEPT_FOR_A_PART = (*_ADDED, "running", "total_is_estimate")
 _PROFILE_NAME = "[0-9]" * 6 + "-*"

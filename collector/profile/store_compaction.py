@@ -19,11 +19,10 @@ import pyarrow.parquet as pq
 from collector.errors import PmuscopeError
 from collector.profile.files import publish
 from collector.profile.manifest import read_manifest, write_manifest
+from collector.profile.store import JOINED
 
 FOLDER_MODE, _FILE_MODE = 0o750, 0o640
 _TABLES = ("locations", "stacks", "samples")
-# No part has this name, so a reader that listed the parts fails rather than counts them twice.
-_JOINED = "all.parquet"
 _ROW_GROUP_BYTES = 4 << 20
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -54,7 +53,7 @@ def _compact_table(folder: Path) -> None:
     if len(parts) > 1:
         try:
             draft.mkdir(FOLDER_MODE)
-            publish(draft / _JOINED, _FILE_MODE, lambda file: _join(parts, file))
+            publish(draft / JOINED, _FILE_MODE, lambda file: _join(parts, file))
             _exchange(draft, folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)

@@ -6,15 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from collector.errors import PmuscopeError
 from collector.profile.caveats import caveats
 from collector.profile.info import RecordingInfo
 from collector.profile.manifest import MANIFEST, read_manifest
 from collector.profile.merge import merge, select_samples
-from collector.profile.model import Profile
+from collector.profile.model import Profile, Samples
 from collector.profile.reader import read_profile
-from collector.profile.store import add_up, aggregate, middle, parts_of, stored_profiles
+from collector.profile.rows import distinct_rows
+from collector.profile.store import JOINED, add_up, aggregate, middle, parts_of, stored_profiles
 from collector.profile.times import format_time, parse_span
 
 # A span with more is summed by the hour as it is read, so that a week fits in memory.
@@ -101,8 +103,28 @@ def _read_parts(path: Path, parts: list[RecordingInfo], problems: list[str]) -> 
         if all(file.exists() for file in files):
             break
     problems += profile.info.warnings
-    chosen = select_samples(profile, np.isin(profile.samples.time, [middle(part) for part in parts]))
-    return replace(chosen, info=add_up(parts))
+    is_chosen = np.isin(profile.samples.time, [middle(part) for part in parts])
+    names = {file.name for file in files if file.parent.name == "samples"}
+    # A copy that never deletes keeps the minutes beside the file that they were joined into.
+    if JOINED in names and len(names) > 1:
+        is_chosen &= _is_first_copy(profile.samples)
+    return replace(select_samples(profile, is_chosen), info=add_up(parts))
+
+
+def _is_first_copy(rows: Samples) -> NDArray[np.bool_]:
+    """No two rows of a store are alike."""
+    is_first = np.zeros(len(rows), np.bool_)
+    columns = (
+        rows.time,
+        rows.event,
+        rows.task,
+        rows.location,
+        rows.stack,
+        rows.exact.view(np.int8),
+        rows.weight,
+    )
+    is_first[distinct_rows(columns)[0]] = True
+    return is_first
 
 
 def _say_what_is_held(path: Path, held: dict[Path, RecordingInfo]) -> str:

@@ -1,6 +1,7 @@
 """Appends to a store, and keeps it within its limits. A kill at any moment costs only the open part."""
 
 import contextlib
+import errno
 import fcntl
 import math
 import os
@@ -21,7 +22,8 @@ from collector.profile.times import SECOND
 from collector.profile.writer import ProfileWriter
 
 _HOUR = 3600 * SECOND
-_TRASH = "_pmuscope-trash"
+# Named as drafts are, so that whatever passes over those passes over this.
+_TRASH = ".expired.draft"
 
 
 def _kind(info: RecordingInfo) -> object:
@@ -34,9 +36,18 @@ def _measure(profile: Path) -> tuple[int, float]:
     """Its bytes on disk, and its end in seconds."""
     try:
         end = read_manifest(profile).end / SECOND
-    except PmuscopeError:
+    except (PmuscopeError, OSError):
         end = profile.stat().st_mtime
     return sum(file.lstat().st_blocks * 512 for file in profile.rglob("*")), end
+
+
+def _try_writing(folder: Path) -> None:
+    """A full disk may mend, but a folder that is closed to us will not."""
+    try:
+        os.close(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0))
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
 
 
 class StoreWriter:
@@ -47,9 +58,12 @@ class StoreWriter:
         self._parts: list[RecordingInfo] = []
         self._closed: dict[Path, tuple[int, float]] = {}
         """The compacted profiles, measured."""
+        self.undeleted: OSError | None = None
+        """Why the last `tidy` could not keep to its limits."""
         try:
             with contextlib.suppress(FileExistsError):
                 root.mkdir(FOLDER_MODE, parents=True)
+            _try_writing(root)
             self._lock = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
         except OSError as error:
             raise PmuscopeError(f"cannot use {root} as a store: {error.strerror}; choose another") from error
@@ -96,15 +110,21 @@ class StoreWriter:
         known = {path: self._closed.get(path) or _measure(path) for path in profiles}
         held = sum(size for size, _ in known.values())
         current = self._writer and self._writer.path
+        self.undeleted = None
         for path, (size, end) in list(known.items()):
             if path != current and (held > max_bytes or end < time.time() - max_age):
-                self._remove(path)
-                held -= size
+                try:
+                    self._remove(path)
+                except OSError as error:
+                    self.undeleted = self.undeleted or error
+                else:
+                    held -= size
                 del known[path]
         for path in known.keys() - self._closed.keys() - {current}:
-            compact(path)
-            self._closed[path] = _measure(path)
-            held += self._closed[path][0] - known[path][0]
+            with contextlib.suppress(OSError):  # it is tried again the next time
+                compact(path)
+                self._closed[path] = _measure(path)
+                held += self._closed[path][0] - known[path][0]
         # Whole profiles are dropped, so a small store needs small ones.
         if current in known and known[current][0] > max_bytes / 4:
             self.finish_profile()

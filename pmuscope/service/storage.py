@@ -1,6 +1,7 @@
 """The store as a sink. A full disk stops it for as long as the disk is full, and stops nothing else."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ class Storage:
         self.config = config
         self._store, self._log = StoreWriter(path), log
         self._bytes = self._parts = self._failures = 0
-        self._is_failing = False
+        self._is_failing = self._is_overgrown = False
 
     def accept(self, part: Profile) -> None:
         try:
@@ -27,9 +28,11 @@ class Storage:
         except OSError as error:
             self._failures += 1
             if not self._is_failing:
+                is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
                 self._log(
                     f"warning: cannot write to {self._store.root}: {os.strerror(error.errno or 0)}; "
-                    "metrics go on, but profiles are dropped; make room, or lower store.max_size"
+                    "metrics go on, but profiles are dropped; "
+                    + ("make room, or lower store.max_size" if is_full else "mend the folder, and restart")
                 )
             self._is_failing = True
         else:
@@ -37,8 +40,14 @@ class Storage:
             if self._is_failing:
                 self._log(f"writing to {self._store.root} again")
             self._is_failing = False
-        with contextlib.suppress(OSError):  # what could not be compacted is tried again with the next part
+        with contextlib.suppress(OSError):  # a profile was removed under us; the next part looks again
             self._bytes = self._store.tidy(max_age=self.config.max_age, max_bytes=self.config.max_size)
+        if (undeleted := self._store.undeleted) and not self._is_overgrown:
+            self._log(
+                f"warning: cannot delete {undeleted.filename}: {undeleted.strerror}; "
+                "it stays past the store's limits, so delete it yourself"
+            )
+        self._is_overgrown = bool(undeleted)
 
     def families(self) -> Iterator[Metric]:
         yield family("store_bytes", "The store's size on disk.", [({}, self._bytes)])

@@ -13,7 +13,7 @@ from analyzers.fleet.question import Question, parse_days, parse_fields
 from analyzers.fleet.ranking import rank
 from analyzers.fleet.survey import survey
 from analyzers.hotspots import hotspots
-from collector.profile import PmuscopeError
+from collector.profile import PmuscopeError, store_writer
 from collector.profile.store import stored_profiles
 from collector.profile.store_compaction import compact
 from collector.profile.store_reader import read_store
@@ -92,6 +92,12 @@ def test_stores_are_found_at_any_level_and_count_once(tmp_path, hour):
     found = ask(tmp_path, by="host")
     assert samples(found) == {"web1": 120, "sound": 40}
     assert "count once" in found.warnings[0]
+
+
+def test_an_hour_that_is_being_deleted_is_passed_over(tmp_path, hour):
+    hour.rename(tmp_path / store_writer._TRASH)
+    found = ask(tmp_path, by="host")
+    assert (samples(found), found.warnings) == ({"sound": 40}, [])
 
 
 def test_ctrl_c_stays_an_interrupt(hour):

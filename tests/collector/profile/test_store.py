@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 import stat
@@ -163,6 +164,31 @@ def test_a_damaged_part_is_named_and_the_rest_is_kept(tmp_path):
     assert folded(profile)["main;walk"] == 90
     assert "00000002.parquet" in profile.info.warnings[0]
     assert not profile.info.complete
+
+
+def test_a_copy_that_kept_the_minutes_counts_them_once(tmp_path):
+    fill(tmp_path / "store", range(3))
+    shutil.copytree(tmp_path / "store", tmp_path / "copy")
+    fill(tmp_path / "store", [60])
+    shutil.copytree(tmp_path / "store", tmp_path / "copy", dirs_exist_ok=True)
+    profile = read_store(tmp_path / "copy")
+    assert folded(profile) == folded(read_store(tmp_path / "store"))
+    assert not profile.info.warnings
+
+
+def test_an_hour_that_cannot_be_deleted_holds_up_no_other(tmp_path, monkeypatch):
+    fill(tmp_path, [0, 60, 120])
+    oldest, rename = stored_profiles(tmp_path)[0], os.rename
+
+    def refuse_the_oldest(source, target):
+        if source == oldest:
+            raise PermissionError(errno.EACCES, "Permission denied", source)
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", refuse_the_oldest)
+    with StoreWriter(tmp_path) as store:
+        assert store.tidy(max_age=60) > 0
+    assert stored_profiles(tmp_path) == [oldest] == [store.undeleted.filename]
 
 
 def test_retention_by_age(tmp_path):

@@ -15,7 +15,7 @@ from pmuscope.service.collection import Collection
 from pmuscope.service.config import Config, HttpConfig, StoreConfig
 from pmuscope.service.config_values import Address
 from tests.serving import QUICK, eventually, fetch, serving
-from tests.support import pmuscope, pmuscope_json, require_root
+from tests.support import one_line, pmuscope, pmuscope_json, require_root
 
 LISTEN = "[http]\nlisten = '127.0.0.1:0'\n"
 
@@ -53,6 +53,8 @@ def test_reload(tmp_path):
         assert after.sum("pmuscope_config_last_reload_successful") == 1
         assert {sample.labels["event"] for sample in after.select("pmuscope_events_total")} == {"cs"}
         assert after.sum("pmuscope_cpu_seconds_total") > before.sum("pmuscope_cpu_seconds_total")
+        (tmp_path / "link").symlink_to("second")
+        reload(service, LISTEN + events + QUICK + "path = 'link'", "reloaded")
         assert service.stop() == 0
     names = [
         {e["name"] for e in pmuscope_json("report", tmp_path / n)["events"]} for n in ("first", "second")
@@ -75,6 +77,13 @@ def test_without_privilege_it_says_what_to_do():
     prefix = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
     (line,) = pmuscope("serve", "--listen", "127.0.0.1:0", prefix=prefix, status=1).stderr.splitlines()
     assert "kernel.perf_event_paranoid" in line
+
+
+def test_a_store_that_cannot_be_written_is_refused_at_the_start(tmp_path):
+    require_root()
+    prefix = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o ro tmpfs "$0" && exec "$@"', tmp_path)
+    result = pmuscope("serve", "--listen", "127.0.0.1:0", "--store", tmp_path, prefix=prefix, status=1)
+    assert "as a store: Read-only file system" in one_line(result)
 
 
 def test_a_full_disk_stops_the_store_and_not_the_metrics(tmp_path):
