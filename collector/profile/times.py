@@ -24,7 +24,9 @@ _LATEST = 2**63 - 1
 
 
 def parse_duration(text: str) -> float | None:
-    """The seconds in `90s`, `1h30m` or `7 days`; None for anything else."""
+    """The seconds in `90s`, `1h30m` or `7 days`; None for anything else, such as `3M`: that may be months."""
+    if re.fullmatch(r"[\d.\s]+M\s*", text):
+        return None
     text = text.strip().lower()
     terms = re.findall(_TERM, text) if re.fullmatch(f"(?:{_TERM})+", text) else []
     if not terms or any(unit not in _UNITS for _, unit in terms):
@@ -36,7 +38,7 @@ def parse_time(text: str, now: int | None = None) -> int:
     """Nanoseconds since the Unix epoch. A time with no zone is local."""
     now = time.time_ns() if now is None else now
     word = text.strip().lower()
-    age = 0 if word == "now" else parse_duration(word.removeprefix("-").removesuffix("ago"))
+    age = 0 if word == "now" else parse_duration(re.sub(r"(?i)^-|ago$", "", text.strip()))
     try:
         moment = now - round(age * SECOND) if age is not None else _nanoseconds(_moment(word, now))
     except (ValueError, OverflowError, OSError) as error:

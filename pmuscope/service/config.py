@@ -115,7 +115,13 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def _line_of(error: Exception, text: str) -> str:
     """In ASCII, which shows up a curly quote or a no-break space."""
     place = re.search(r"at line (\d+)", str(error))
-    return f"; correct {text.split(chr(10))[int(place[1]) - 1]!a:.80}" if place else ""
+    return f"; correct {_shown(ascii(text.split(chr(10))[int(place[1]) - 1]))}" if place else ""
+
+
+def _shown(quoted: str) -> str:
+    """Without a URL's password, since more people may read the log than the file."""
+    start, is_url, rest = quoted.partition("://")
+    return (f"{start}://...@{rest.rpartition('@')[2]}" if is_url and "@" in rest else quoted)[:80]
 
 
 def _read_key(path: Path, section: str, key: str, value: object) -> object:
@@ -125,7 +131,7 @@ def _read_key(path: Path, section: str, key: str, value: object) -> object:
     try:
         setting = readers[key](value)
     except ValueError as error:
-        raise PmuscopeError(f"{path}: {section}.{key} is {value!r:.80}; give {error}") from error
+        raise PmuscopeError(f"{path}: {section}.{key} is {_shown(repr(value))}; give {error}") from error
     return path.absolute().parent / setting if isinstance(setting, Path) else setting
 
 

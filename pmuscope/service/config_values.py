@@ -91,7 +91,7 @@ def url(value: object) -> str:
     except ValueError:
         is_valid = False
     if text and not is_valid:
-        raise ValueError('a URL, such as "http://pyroscope:4040"')
+        raise ValueError('a URL, such as "http://pyroscope:4040", with any password percent-encoded')
     return text
 
 

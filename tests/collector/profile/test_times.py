@@ -23,6 +23,7 @@ def two_hours_east():
         ("now", 0),
         ("15m", 900),
         ("1h30m", 5400),
+        ("1H30M AGO", 5400),
         ("1.5h", 5400),
         ("-2d", 172800),
         (" 2 hours ago", 7200),
@@ -40,7 +41,9 @@ def test_times(text, seconds_before_noon):
     assert parse_time(text, NOON * SECOND) == (NOON - seconds_before_noon) * SECOND
 
 
-@pytest.mark.parametrize("text", ["", "15", "3 fortnights", "2025-13-01", "25:00", "1" * 5000 + "h"])
+@pytest.mark.parametrize(
+    "text", ["", "15", "3M", "3M ago", "3 fortnights", "2025-13-01", "25:00", "1" * 5000 + "h"]
+)
 def test_what_is_no_time(text):
     with pytest.raises(PmuscopeError, match="is not a time"):
         parse_time(text)
