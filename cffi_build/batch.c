@@ -88,6 +88,8 @@ static int32_t resolve_stack(struct pm_builder *builder, const struct pm_place *
             interrupted = true;
             continue;
         }
+        /* A precise sample's chain is taken a little later, when the task may have entered the kernel. */
+        if (sample_mode == PERF_RECORD_MISC_USER && mode == PERF_RECORD_MISC_KERNEL) continue;
         /* The sample's own address stands for the chain's first: on precise hardware it is the better one. */
         if (seen_address || (sample_mode && mode != sample_mode)) {
             int32_t location = locate_frame(builder, place, mode, entry - !interrupted);

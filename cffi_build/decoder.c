@@ -33,10 +33,11 @@ bool pm_record_time(const struct pm_stream *stream, struct pm_record record, uin
     uint64_t type = stream->sample_type;
     uint64_t earlier = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID;
     uint64_t later = PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
-    if (!(type & PERF_SAMPLE_TIME)) return false;
+    /* Where only samples have times, sorting would put them ahead of the mappings that they fall in. */
+    if (!(type & PERF_SAMPLE_TIME) || !stream->sample_id_all) return false;
     if (record.header.type == PERF_RECORD_SAMPLE)
         return word_from_start(record.body, words_of(type, earlier), time);
-    return stream->sample_id_all && word_from_end(record.body, words_of(type, later), time);
+    return word_from_end(record.body, words_of(type, later), time);
 }
 
 static uint64_t word_if(struct pm_cursor *cursor, uint64_t present) { return present ? pm_next64(cursor) : 0; }
@@ -142,6 +143,8 @@ bool pm_decode_mapping(const struct pm_stream *stream, struct pm_record record, 
     file->start = pm_next64(body);
     if (__builtin_add_overflow(file->start, pm_next64(body), &file->end)) file->end = UINT64_MAX;
     file->pgoff = pm_next64(body);
+    /* An old perf starts the kernel's mapping below user space. The true start is in `pgoff`. */
+    if (file->is_kernel && file->start < file->pgoff && file->pgoff < file->end) file->start = file->pgoff;
     if (record.header.type == PERF_RECORD_MMAP2) {
         /* The flag alone is not enough: another tool's event may have left it set. */
         decode_identity(body, stream->build_id && misc & PERF_RECORD_MISC_MMAP_BUILD_ID, file);

@@ -180,7 +180,9 @@ void pm_on_fork(struct pm_processes *all, int32_t pid, int32_t tid, int32_t pare
         if (*link && (*link)->updated_at < time) unlink_thread(all, link);
         return;
     }
-    struct pm_thread *child = new_thread(all, pid, tid, pid == parent_pid ? parent->process : NULL, time);
+    /* Old kernels and tools name the process's parent as a thread's. */
+    if (pid != tid && pid != parent_pid && !(parent = pm_thread_for(all, pid, pid, time))) return;
+    struct pm_thread *child = new_thread(all, pid, tid, pid == parent->pid ? parent->process : NULL, time);
     rename_thread(child, parent->name, time);
     if (pid != tid || !copies_mappings) return;
     release_space(child->process->space);

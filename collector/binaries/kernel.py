@@ -120,7 +120,7 @@ class KernelNames:
         offsets = (addresses.astype(np.uint64) - np.uint64(base % 2**64)).astype(np.int64)
         module = Module(ModuleKind.KERNEL, KERNEL_PATH if is_core else mapped.path, mapped.build_id)
         if not base:
-            if mapped.path != KERNEL_PATH:  # The bare path stands for addresses outside every mapping.
+            if mapped.path != KERNEL_PATH or mapped.end:  # Else the addresses are outside every mapping.
                 self._warn(
                     "kernel addresses were hidden from the recording, so kernel functions show as "
                     f"{UNKNOWN}; record as root"

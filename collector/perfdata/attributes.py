@@ -76,6 +76,17 @@ class Attribute:
         return self.flags >> _PRECISE_SHIFT & 3
 
     @property
+    def is_clock(self) -> bool:
+        return self.type == generic.TYPE_SOFTWARE and self.config < len(generic.CLOCKS)
+
+    @property
+    def fixed_period(self) -> int | None:
+        """The kernel turns a clock's frequency into a period once, and keeps adjusting any other event's."""
+        if not self.has(Flag.FREQUENCY):
+            return self.period
+        return 10**9 // self.period if self.is_clock and self.period else None
+
+    @property
     def is_dummy(self) -> bool:
         """It only carries mappings and forks."""
         return (self.type, self.config) == (generic.TYPE_SOFTWARE, lib.PERF_COUNT_SW_DUMMY)
@@ -92,7 +103,7 @@ class Attribute:
         return bool(self.sample_type & wanted == wanted)
 
     def kind(self, pmu: str) -> str:
-        if self.type == generic.TYPE_SOFTWARE and self.config < len(generic.CLOCKS):
+        if self.is_clock:
             return "clock"
         return _KINDS.get(self.type, "hardware" if pmu.startswith(_CORE_PMUS) else "other")
 

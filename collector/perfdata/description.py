@@ -1,6 +1,7 @@
 """What a recording says of itself. A file has this in its header and footer, a pipe among its records."""
 
 import enum
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,9 @@ _CPUMODE_MASK, _HOST_KERNEL, _GUEST_MODES = 7, 1, (4, 5)
 _HAS_BUILD_ID_SIZE = 1 << 15
 _UPDATE_OF_NAME = 2
 _LONGEST_EVENT_TYPE_NAME = 64
+_OLDEST_PATH_OFFSET = 32
+_SIMPLEPERF_TRACEPOINT = re.compile(rb"[\0\n]([^\0\n,]+),2,(\d{1,20})(?=[\0\n])")
+"""A line of `event_type_info`: the name, the type and the config."""
 
 
 class Feature(enum.IntEnum):
@@ -35,6 +39,7 @@ class Feature(enum.IntEnum):
     STAT = 19
     DIR_FORMAT = 24
     CLOCK_DATA = 29
+    SIMPLEPERF_META_INFO = 129
 
 
 @dataclass
@@ -57,9 +62,10 @@ class Description:
     def add_attribute(self, attribute: Attribute, ids: list[int]) -> None:
         if len(self.attributes) == MAX_EVENTS:
             raise DamageError(f"has more than {MAX_EVENTS:,} events")
-        attribute.ids = ids
+        # No event has ID 0. It is padding, or the end of an attribute that understates its size.
+        attribute.ids = [event_id for event_id in ids if event_id]
         self.attributes.append(attribute)
-        self._by_id.update(dict.fromkeys(ids, attribute))
+        self._by_id.update(dict.fromkeys(attribute.ids, attribute))
 
     def read_feature(self, feature: int, fetch: Callable[[], Cursor]) -> None:
         """The samples do not depend on any feature, so damage to one is only noted."""
@@ -78,9 +84,7 @@ class Description:
             case Feature.NRCPUS:
                 _, self.cpus = data.unpack("II")
             case Feature.BUILD_ID:
-                while data.left:
-                    _, misc, size = data.unpack("IHH")
-                    self.add_build_id(misc, Cursor(data.take(size - 8)))
+                self._add_build_ids(data.take(data.left))
             case Feature.EVENT_DESC:
                 count, size = data.unpack("II")
                 self._names = [_described_name(data, size) for _ in range(count)]
@@ -89,9 +93,19 @@ class Description:
             case Feature.CLOCK_DATA:
                 _, _, wall, own = data.unpack("IIqq")
                 self.time_shift = wall - own if 0 <= own <= wall < 2**62 else None
+            case Feature.SIMPLEPERF_META_INFO:
+                found = _SIMPLEPERF_TRACEPOINT.findall(data.take(data.left))
+                self.tracepoints.update((int(config), as_text(name)) for name, config in found)
 
-    def add_build_id(self, misc: int, data: Cursor) -> None:
-        _, padded, size = data.unpack("i20sB3x")
+    def _add_build_ids(self, table: bytes) -> None:
+        # Before Linux 2.6.35 an entry had no PID, which shows in where the first one's path starts.
+        data, has_pid = Cursor(table), not table.startswith(b"[kernel.kallsyms", _OLDEST_PATH_OFFSET)
+        while data.left:
+            _, misc, size = data.unpack("IHH")
+            self.add_build_id(misc, Cursor(data.take(size - 8)), has_pid=has_pid)
+
+    def add_build_id(self, misc: int, data: Cursor, *, has_pid: bool = True) -> None:
+        padded, size = data.unpack("4x20sB3x" if has_pid else "20sB3x")
         path, mode = data.padded_text(data.left), misc & _CPUMODE_MASK
         if mode == _HOST_KERNEL and not path.startswith(b"[") and b".ko" not in path:
             path = KERNEL_PATH  # perf found a vmlinux, and names that

@@ -51,7 +51,7 @@ def read_perf_data(
         try:
             reading.open(path)
             reading.feed(advance)
-            profile = reading.session.finish()
+            profile = reading.finish()
         except NotReadableError as error:
             raise PmuscopeError(f"{name} {error}") from None
         except DamageError as error:
@@ -84,12 +84,20 @@ class _Reading:
             self._add_part(file)
         else:
             self._open_file_format(file if file.seekable() else self._spool(opening, file))
-        if Feature.DIR_FORMAT in self.session.description.features:
-            others = sorted(path.parent.glob(f"{_HEAD_OF_DIRECTORY}.[0-9]*")) if path else []
-            if not others:
-                raise NotReadableError("is part of a recording; give the whole directory that perf wrote")
-            for other in others:
+        if self._claims_directory and path and path.name == _HEAD_OF_DIRECTORY:
+            for other in sorted(path.parent.glob(f"{_HEAD_OF_DIRECTORY}.[0-9]*")):
                 self._add_part(self._resources.enter_context(other.open("rb")))
+
+    @property
+    def _claims_directory(self) -> bool:
+        """So does the single file that `perf inject` makes of a directory."""
+        return Feature.DIR_FORMAT in self.session.description.features
+
+    def finish(self) -> Profile:
+        profile = self.session.finish()
+        if self._claims_directory and len(self._parts) == 1 and not len(profile.samples):
+            raise NotReadableError("is part of a recording; give the whole directory that perf wrote")
+        return profile
 
     def _add_part(self, file: BinaryIO, size: int | None = None) -> None:
         if size is None and file.seekable():

@@ -14,6 +14,8 @@ CHUNK_BYTES = 256 << 10
 FREE_EXPANSION_BYTES = 256 << 20
 MAX_EXPANSION_RATIO = 1000
 _HEADER = struct.Struct("<IHH")
+_SIMPLEPERF_RECORDS = range(32768, 33024)
+"""These keep the high half of their size where others have `misc`."""
 
 
 class ToolRecord(enum.IntEnum):
@@ -29,6 +31,7 @@ class ToolRecord(enum.IntEnum):
     FEATURE = 80
     COMPRESSED = 81
     COMPRESSED2 = 83
+    SIMPLEPERF_EVENT_ID = 32774
 
 
 PayloadSink = Callable[[bytes], None]
@@ -74,6 +77,9 @@ class RecordStream:
         if len(data) < _HEADER.size:
             return 0
         kind, misc, size = _HEADER.unpack_from(data)
+        if kind in _SIMPLEPERF_RECORDS and misc:
+            self._payload_left, self._payload_sink = (misc << 16 | size) - _HEADER.size, None
+            return _HEADER.size
         if size < _HEADER.size:
             raise DamageError("has a record of an impossible size")
         if size > len(data):
@@ -100,7 +106,8 @@ def _payload_size(kind: int, body: Cursor) -> int:
     """Two kinds of record are followed by data that their own size leaves out."""
     if kind == ToolRecord.AUXTRACE:
         return body.u64()
-    return body.u32() if kind == ToolRecord.TRACING_DATA else 0
+    # simpleperf puts its tracing data inside the record.
+    return body.u32() if kind == ToolRecord.TRACING_DATA and body.left <= 8 else 0
 
 
 class _Expander:

@@ -65,6 +65,8 @@ class Session:
                 description.add_build_id(misc, body)
             case ToolRecord.EVENT_UPDATE:
                 description.update_event(body)
+            case ToolRecord.SIMPLEPERF_EVENT_ID:
+                self._add_late_ids(body)
             case ToolRecord.FEATURE:
                 description.read_feature(body.u64(), lambda: body)
             case ToolRecord.AUXTRACE_INFO:
@@ -76,6 +78,14 @@ class Session:
             case ToolRecord.AUXTRACE:
                 return self._on_aux_trace(body)
         return None
+
+    def _add_late_ids(self, body: Cursor) -> None:
+        """Of the events that were opened on a CPU that came online."""
+        self._declare_streams()
+        for _ in range(body.u64()):
+            stream, event_id = body.unpack("QQ")
+            if stream < self._declared and event_id:
+                self.timeline.add_id(stream, event_id)
 
     def _on_aux_trace(self, body: Cursor) -> PayloadSink | None:
         self._declare_streams()
@@ -124,7 +134,7 @@ class Session:
             "branch_sample_type": attribute.branch_sample_type,
             "sample_regs_user": attribute.sample_regs_user,
             "sample_regs_intr": attribute.sample_regs_intr,
-            "period": 1 if attribute.has(Flag.FREQUENCY) else attribute.period,
+            "period": attribute.fixed_period or 1,
             "sample_id_all": attribute.has(Flag.SAMPLE_ID_ALL),
             "inherit": attribute.has(Flag.INHERIT),
             # What perf makes up for running tasks has no ID, and so passes for the first event's.

@@ -17,6 +17,8 @@ from collector.profile.rows import sum_by
 from collector.recording.timeline import entries
 
 _MOST_NAMES = 8
+_WEIGHTS = lib.PERF_SAMPLE_PERIOD | lib.PERF_SAMPLE_READ
+_IDS = lib.PERF_SAMPLE_ID | lib.PERF_SAMPLE_IDENTIFIER
 
 
 def describe_recording(description: Description) -> RecordingInfo:
@@ -71,6 +73,7 @@ def summarize(profile: Profile, description: Description, batch: Any) -> Profile
     if len(samples):
         info.start, info.end = int(samples.time.min()), int(samples.time.max())
     info.warnings += [line for event in info.events for line in caveats(event)]
+    info.warnings += _layout_warnings(info.events, description.attributes)
     info.warnings += short_stack_warnings(batch.short_stacks, batch.unwound_stacks)
     if any(attribute.has(Flag.DEFER_CALLCHAIN) for attribute in description.attributes):
         info.warn("skipped the deferred user-space call chains; record without `defer`")
@@ -79,6 +82,21 @@ def summarize(profile: Profile, description: Description, batch: Any) -> Profile
     if batch.unattributed:
         info.warn(f"skipped {batch.unattributed:,} samples of events that the recording does not describe")
     return _without_idle_events(profile, description)
+
+
+def _layout_warnings(events: list[EventInfo], attributes: list[Attribute]) -> list[str]:
+    """What the samples were recorded without."""
+    warnings = [
+        f"{event.name} was recorded without periods, so each sample counts as 1; record without --no-period"
+        for event, attribute in zip(events, attributes, strict=True)
+        if event.samples and attribute.fixed_period is None and not attribute.sample_type & _WEIGHTS
+    ]
+    if sum(not attribute.is_dummy for attribute in attributes) > 1 and not attributes[0].sample_type & _IDS:
+        warnings.append(
+            f"the samples do not say which event they are of, so all count as {events[0].name}; "
+            "record one event at a time"
+        )
+    return warnings
 
 
 def _without_idle_events(profile: Profile, description: Description) -> Profile:

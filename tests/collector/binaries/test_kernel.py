@@ -118,10 +118,13 @@ def test_another_kernel_s_symbols_come_from_an_archive(tmp_path, damage):
     assert module.build_id == "cc" * 20
 
 
-@pytest.mark.parametrize(("path", "warnings"), [(KERNEL_PATH, 0), (KERNEL_PATH + b"_text", 1)])
-def test_recorded_addresses_with_nothing_to_count_from_are_not_stored(tmp_path, path, warnings):
+@pytest.mark.parametrize(
+    ("path", "end", "warnings"),
+    [(KERNEL_PATH, 0, 0), (KERNEL_PATH, 2**64 - 1, 1), (KERNEL_PATH + b"_text", 0, 1)],
+)
+def test_recorded_addresses_with_nothing_to_count_from_are_not_stored(tmp_path, path, end, warnings):
     machine = Machine(tmp_path)
-    ((name, _, offset, _),) = resolved(machine, MappedFile(path, is_kernel=True), [TEXT + 0x108])
+    ((name, _, offset, _),) = resolved(machine, MappedFile(path, is_kernel=True, end=end), [TEXT + 0x108])
     assert (name, offset, len(machine.warnings)) == (UNKNOWN, 0, warnings)
 
 

@@ -100,7 +100,7 @@ def test_damage_costs_only_what_it_touches(read, data, samples, warning):
         (b"PERFILE2" + words(104, 0, 104, 0, 104, 0, 0, 0, 0, 0, 0, 0), "cannot be right"),
         (b"PERFILE2" + words(16), "describes no events"),
         (files.file_format(TEN, features={19: b""}), "perf stat"),
-        (files.file_format(TEN, features={24: words(1)}), "whole directory"),
+        (files.file_format(TEN[:1], features={24: words(1)}), "whole directory"),
     ],
     ids=range(10),
 )
@@ -130,6 +130,30 @@ def test_lbr_call_stacks_become_stacks_and_not_branches(read):
     records = [TEN[0], sample(5, 7, 0x1110, chain=[files.USER_CONTEXT, 0x1110, 0x1999], rest=calls)]
     profile = read(files.file_format(records, [attr]))
     assert (offsets(profile), profile.info.call_graph, profile.tables) == ([0x110, 0x200, 0x300], "lbr", {})
+
+
+def test_kernel_frames_never_call_user_code(read):
+    chain = [files.KERNEL_CONTEXT, 2**63 + 5, 2**63 + 9, files.USER_CONTEXT, 0x1112, 0x1201]
+    assert offsets(read(files.file_format([TEN[0], sample(5, 7, 0x1110, chain=chain)]))) == [0x110, 0x200]
+
+
+def test_a_directory_that_was_joined_into_one_file(read, tmp_path):
+    (tmp_path / "data.0").write_bytes(b"".join(TEN))
+    assert totals(read(files.file_format(TEN, features={24: words(1)}))) == {"cpu-clock": (10, 50)}
+
+
+def test_samples_without_periods(read):
+    layout = {"sample_type": files.IDENTIFIER | files.IP, "flags": 1 << 10 | 1 << 20, "period": 4000}
+    attrs = [Attr(**layout), Attr(config=2, ids=(2,), **layout)]
+    profile = read(files.file_format([files.record(9, words(n, 0), files.USER) for n in (1, 1, 2)], attrs))
+    assert totals(profile) == {"cpu-clock": (2, 500_000), "page-faults": (1, 1)}
+    assert [line.split()[0] for line in profile.info.warnings if "without periods" in line] == ["page-faults"]
+
+
+def test_events_that_cannot_be_told_apart_are_warned_of(read):
+    attrs = [Attr(config=config, ids=(), sample_type=files.IP) for config in (0, 2)]
+    profile = read(files.file_format([files.record(9, words(0), files.USER)], attrs))
+    assert "all count as cpu-clock" in profile.info.warnings[0]
 
 
 def test_a_span_needs_the_time_of_day(read):
