@@ -4,7 +4,7 @@ A row's cost in a run is its true cost, times a factor that the whole run shares
 drifts), times noise of its own: sampling, and whatever else differs between runs.
 
 Three runs say little about a variance, so each is moderated: pulled up towards a prior, never down.
-Drift is judged from the rows that did not change, and taken out, unless it is itself more than noise.
+Drift is judged from the steady rows that did not change, and taken out, unless it is itself more than noise.
 All variances here are relative, and all rows are tested together at one false discovery rate.
 """
 
@@ -30,6 +30,11 @@ MIN_SAMPLES = 10
 _MIN_PEER_SAMPLES = 30
 _MAX_PEERS = 500
 _OUTLIER_Z = 2.5
+_MOST_ERRATIC_ROWS = 4
+_ERRATIC_RATIO = 6
+"""How much more variance rows must bring into the total than each of the others has."""
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Runs:
     cost: Floats
     variance: Floats
     samples: Floats
-    is_after: NDArray[np.bool_]
+    is_after: Mask
 
     def means(self, values: Floats) -> tuple[Floats, Floats]:
         return values[~self.is_after].mean(axis=0), values[self.is_after].mean(axis=0)
@@ -53,6 +58,11 @@ class Runs:
         """For each run, the mean of its side."""
         before, after = self.means(values)
         return np.where(self.is_after[:, None], after, before)
+
+    def speed(self, rows: Mask) -> Floats:
+        """A column with the total of those rows in each run, over the mean of its side."""
+        totals = self.cost[:, rows].sum(axis=1, keepdims=True)
+        return _divide(totals, self.expected(totals), 1.0)
 
     @property
     def degrees(self) -> int:
@@ -74,7 +84,7 @@ class Findings:
     low: Floats
     high: Floats
     q: Floats
-    marked: NDArray[np.bool_]
+    marked: Mask
     drift: float
     """What the unchanged rows moved by together, which `ratio` leaves out."""
     run_noise: float
@@ -91,23 +101,21 @@ def infer(
     if not runs.degrees:
         prior_noise *= UNMEASURED_MARGIN
     before, after = runs.means(runs.cost)
-    totals = runs.cost.sum(axis=1, keepdims=True)
-    speed = _divide(totals, runs.expected(totals), 1.0)
-    # Even a total that nothing disturbs is rounded to whole samples.
-    rounding = 1 / np.maximum(runs.samples.sum(axis=1).mean(keepdims=True), 1) ** 1.5
-    prior = prior_noise**2 + rounding
-    run_variance = _moderate(wander * ((speed - 1) ** 2).sum(axis=0), prior, runs.degrees)
-    run_degrees = _degrees(run_variance, prior, np.zeros(1), runs.degrees)
-    shared = float(run_variance[0]) * runs.to_difference
-
     least_excess = (prior_noise / 2) ** 2
-    own, sampling = _own_variances(runs, speed if pace is None else pace, least_excess)
-    shifts, shift_variances = _drift(runs, own * runs.to_difference, shared, run_degrees)
-    variance = np.append(own * runs.to_difference + shift_variances, shared)
+    every_row = np.ones(len(before), bool)
+    is_steady = _steady_rows(runs, least_excess) if pace is None else every_row
+    run_variance, run_degrees = _total_variance(runs, every_row, prior_noise, wander)
+    drift_variance, drift_degrees = _total_variance(runs, is_steady, prior_noise, wander)
+    shared = drift_variance * runs.to_difference
+
+    speed = runs.speed(is_steady) if pace is None else pace
+    own, sampling = _own_variances(runs, speed, is_steady, least_excess)
+    shifts, shift_variances = _drift(runs, own * runs.to_difference, shared, drift_degrees)
+    variance = np.append(own * runs.to_difference + shift_variances, run_variance * runs.to_difference)
     own_degrees = _degrees(own, sampling + least_excess, sampling, runs.degrees)
     # Where drift is most of a row's variance, the row is known no better than the drift is.
     is_drift = shift_variances > np.maximum(own * runs.to_difference, shared / 2)
-    degrees = np.append(np.where(is_drift, run_degrees, own_degrees), run_degrees)
+    degrees = np.append(np.where(is_drift, drift_degrees, own_degrees), run_degrees)
 
     samples = runs.samples.sum(axis=0)
     weights = budget * _test_weights((before + after) * (samples >= MIN_SAMPLES))
@@ -121,7 +129,7 @@ def infer(
     marked = (q <= FALSE_DISCOVERY_RATE) & has_moved & ((low > 1) | (high < 1))
     ratio = _divide(steady, before, np.inf)
     drift = float(np.expm1(np.average(shifts, weights=runs.level(runs.cost))))
-    return Findings(before, after, ratio, low, high, q, marked, drift, float(run_variance[0] ** 0.5))
+    return Findings(before, after, ratio, low, high, q, marked, drift, run_variance**0.5)
 
 
 def _divide(top: Floats, bottom: Floats, otherwise: float) -> Floats:
@@ -146,18 +154,49 @@ def _degrees(variance: Floats, prior: Floats, sampling: Floats, measured: int) -
     return (measured + PRIOR_DEGREES * trust) * (variance / (variance - sampling / 2)) ** 2
 
 
-def _own_variances(runs: Runs, speed: Floats, least_excess: float) -> tuple[Floats, Floats]:
+def _total_variance(runs: Runs, rows: Mask, prior_noise: float, wander: float) -> tuple[float, Floats]:
+    """The variance of those rows' total in one run, and its degrees of freedom."""
+    # Even a total that nothing disturbs is rounded to whole samples.
+    rounding = 1 / np.maximum(runs.samples[:, rows].sum(axis=1).mean(keepdims=True), 1) ** 1.5
+    prior = prior_noise**2 + rounding
+    variance = _moderate(wander * ((runs.speed(rows) - 1) ** 2).sum(axis=0), prior, runs.degrees)
+    return float(variance[0]), _degrees(variance, prior, np.zeros(1), runs.degrees)
+
+
+def _steady_rows(runs: Runs, least_excess: float) -> Mask:
+    """The rows whose total shows a run's speed: not a few that swing it while the others keep in step."""
+    level, expected = runs.level(runs.cost), runs.expected(runs.cost)
+    usual = runs.level(runs.variance) + least_excess * level**2
+    is_solid = runs.samples.mean(axis=0) >= _MIN_PEER_SAMPLES
+
+    def squares(rows: Mask) -> Floats:
+        return np.square(runs.cost - expected * runs.speed(rows)).sum(axis=0)
+
+    steady = rest = np.ones(len(level), bool)
+    for _ in range(_MOST_ERRATIC_ROWS if runs.degrees else 0):
+        rest = rest & (np.arange(len(level)) != np.argmax(squares(rest) * rest))
+        judges = rest & is_solid
+        if judges.sum() < 2:
+            break
+        scatter, without = (float((squares(rows) / usual)[judges].sum()) for rows in (steady, rest))
+        if scatter - without > _ERRATIC_RATIO * max(without / (judges.sum() - 1), runs.degrees):
+            steady = rest
+    return steady
+
+
+def _own_variances(runs: Runs, speed: Floats, is_steady: Mask, least_excess: float) -> tuple[Floats, Floats]:
     """Each row's variance in one run, drift aside, and the part of it that sampling explains."""
     level = runs.level(runs.cost)
     sampling = runs.level(runs.variance) / level**2
     residuals = (runs.cost - runs.expected(runs.cost) * speed) / level
-    # A row is part of the total that it is measured against, which hides that part of its noise.
-    squares = (residuals**2).sum(axis=0) / np.maximum(1 - level / level.sum(), 0.01)
+    # A row that is part of the total that it is measured against has that part of its noise hidden.
+    share = level * is_steady / level[is_steady].sum()
+    squares = (residuals**2).sum(axis=0) / np.maximum(1 - share, 0.01)
     sampling *= _regularity(runs, squares / sampling)
     # The prior is what sampling gives, plus the excess over that of the median row, by cost.
     excess = squares / max(runs.degrees, 1) - sampling
     order = np.argsort(excess)
-    typical = excess[order[np.searchsorted(np.cumsum(level[order]), level.sum() / 2)]]
+    typical = excess[order[np.searchsorted(np.cumsum(share[order]), 0.5)]]
     moderated = _moderate(squares, sampling + max(typical, least_excess), runs.degrees)
     return np.maximum(moderated, sampling), sampling
 

@@ -41,6 +41,16 @@ def test_a_few_erratic_functions_among_steady_ones_are_not_marked():
     assert np.mean([found.marked.any() for found in trials(LONG_TAIL, own=own)]) <= 0.1
 
 
+@pytest.mark.parametrize(
+    ("shares", "erratic"), [([6, 2, 1, 1], 1), (LONG_TAIL, 1), ([3, 3, 2, 1, 1], 2)], ids=range(3)
+)
+def test_large_erratic_functions_do_not_hide_a_steady_one(shares, erratic):
+    noise = {"own": np.where(np.arange(len(shares)) < erratic, 0.3, 0.01), "samples": 30_000, "count": 100}
+    results = trials(shares, planted(shares, erratic, 1.1), **noise)
+    assert np.mean([found.marked[erratic] for found in results]) >= 0.8
+    assert np.mean([found.marked.any() for found in trials(shares, **noise)]) <= 0.1
+
+
 @pytest.mark.parametrize("shares", PROGRAMS.values(), ids=PROGRAMS)
 def test_a_ten_percent_slowdown_is_found_and_nothing_looks_faster(shares):
     results = trials(shares, planted(shares, 0, 1.1))
