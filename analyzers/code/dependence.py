@@ -1,42 +1,65 @@
-"""Which instruction waits for an integer division's result."""
+"""Which instructions wait for the result of a division or a square root."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from analyzers.code.graph import Graph
-from analyzers.code.instructions import Kind
+from analyzers.code.instructions import Instruction, Kind
 
 _LOOK_AHEAD = 16
-# One group matches, and is the same for every width of a general register, on x86-64 or arm64.
-_REGISTER = re.compile(r"\b(?:[re]?([abcd])[xlh]|[re]?(si|di|bp)l?|[rwx](\d+)[dwb]?)\b")
+# One group matches, and is the same for every width of a register, on x86-64 or arm64.
+_GENERAL = re.compile(r"\b(?:[re]?([abcd])[xlh]|[re]?(si|di|bp)l?|[rwx](\d+)[dwb]?)\b")
+_VECTOR = re.compile(r"\b(?:[xyz]mm(\d+)|[hsdqv](\d+))\b")
+_COPIES = re.compile(r"[fv]?mov(|ap[sd]|[dq]|hlps|shdup)|v?unpck.*|vpermil.*|vextract.*")
+_ONLY_WRITES = re.compile(r"[fv]?mov.*|lea|pop|ld.*|v?cvt.*|sqrt.*")
 
 
-def division_users(graph: Graph) -> dict[int, int]:
-    """From each one-cycle instruction that is the first to use a quotient or remainder, to its division."""
-    code = graph.instructions
-    divisions = (i for i, it in enumerate(code) if it.kind & Kind.DIVIDE and it.mnemonic.endswith("div"))
-    users = {_first_user(graph, i): i for i in divisions if not code[i].kind & Kind.VECTOR}
-    return {user: division for user, division in users.items() if user is not None and not code[user].kind}
+class User(NamedTuple):
+    position: int
+    division: int
+    is_copy: bool
+    """It only moves the result between registers, which costs next to nothing."""
 
 
-def _registers(operands: str) -> list[str]:
-    return ["".join(groups) for groups in _REGISTER.findall(operands)]
+def division_users(graph: Graph) -> list[User]:
+    """Each division's, in the order that they run."""
+    divisions = (i for i, it in enumerate(graph.instructions) if it.kind & Kind.DIVIDE)
+    return [user for division in divisions for user in _users(graph, division)]
 
 
-def _first_user(graph: Graph, index: int) -> int | None:
-    """Follows the likely path: a branch is taken if it goes backwards."""
-    it = graph.instructions[index]
-    results = {"a", "d"} if it.mnemonic in ("div", "idiv") else set(_registers(it.operands)[:1])
+def _users(graph: Graph, division: int) -> Iterator[User]:
+    first = graph.instructions[division]
+    names = _VECTOR if first.kind & Kind.VECTOR else _GENERAL
+    results = {"a", "d"} if first.mnemonic in ("div", "idiv") else _operands(first, names)[0]
+    for position in _likely_path(graph, division):
+        it = graph.instructions[position]
+        written, read = _operands(it, names)
+        is_copy = bool(_COPIES.fullmatch(it.mnemonic)) and not it.kind & Kind.MEMORY
+        if results & read:
+            yield User(position, division, is_copy)
+        results = results | written if is_copy and results & read else results - written
+
+
+def _likely_path(graph: Graph, start: int) -> Iterator[int]:
+    """A branch is taken if it goes backwards."""
+    it = graph.instructions[start]
     for _ in range(_LOOK_AHEAD):
         is_taken = it.kind & Kind.JUMP or (it.kind & Kind.CONDITIONAL and it.target <= it.address)
-        following = graph.index_of.get(it.target if is_taken else it.end)
-        if following is None or it.kind & (Kind.CALL | Kind.RETURN):
-            break
-        it = graph.instructions[following]
-        written, *read = _registers(it.operands) or [""]
-        if it.mnemonic == "mov" and not it.kind:  # A copy costs nothing, and passes the wait on.
-            results = results | {written} if results.intersection(read) else results - {written}
-        elif it.mnemonic == "xor" and read == [written]:
-            results.discard(written)
-        elif results.intersection([written, *read]):
-            return following
-    return None
+        position = graph.index_of.get(it.target if is_taken else it.end)
+        if position is None or position == start or it.kind & (Kind.CALL | Kind.RETURN):
+            return
+        yield position
+        it = graph.instructions[position]
+
+
+def _operands(it: Instruction, names: re.Pattern[str]) -> tuple[set[str], set[str]]:
+    """The registers that it names as written, and as read."""
+    text, _, rest = it.operands.partition(", ")
+    first, others = ({"".join(groups) for groups in names.findall(part)} for part in (text, rest))
+    if "[" in text or it.kind & (Kind.STORE | Kind.BRANCH) or re.search("cmp|test|comis", it.mnemonic):
+        return set(), first | others
+    if "xor" in it.mnemonic and first == others:
+        return first, set()
+    has_own_sources = _ONLY_WRITES.fullmatch(it.mnemonic) or (", " in rest and "fm" not in it.mnemonic)
+    return first, others if has_own_sources else first | others

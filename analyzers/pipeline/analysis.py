@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from analyzers.code.names import check_names, is_named
 from analyzers.intervals import Floats
 from analyzers.pipeline import findings, paths, wording
 from analyzers.pipeline.backwards import Arrivals, traced_counts
@@ -118,20 +119,10 @@ def _heat(profile: Profile, events: list[int], passages: Passages, entries: Tabl
 def _wanted_functions(profile: Profile, heat: Floats, names: Sequence[str]) -> NDArray[np.bool_]:
     if not names:
         return np.ones(len(profile.functions), np.bool_)
-    is_wanted = np.zeros(len(profile.functions), np.bool_)
-    seen = np.unique(profile.locations.function[heat > 0]).tolist()
-    for name in names:
-        matches = [
-            f
-            for f in seen
-            if name in (profile.functions[f].name, profile.functions[f].name.partition("(")[0])
-        ]
-        if not matches:
-            raise PmuscopeError(
-                f"the profile has nothing for a function '{name}'; `pmuscope report` lists them"
-            )
-        is_wanted[matches] = True
-    return is_wanted
+    of_function = np.bincount(profile.locations.function, heat, len(profile.functions))
+    hottest = np.argsort(-of_function, kind="stable")[: np.count_nonzero(of_function)]
+    check_names(names, [profile.functions[function].name for function in hottest.tolist()])
+    return np.array([any(is_named(it.name, name) for name in names) for it in profile.functions], np.bool_)
 
 
 def _gigahertz(profile: Profile) -> float:

@@ -1,6 +1,5 @@
 """Functions' instructions and source lines, with where samples landed and who is to blame."""
 
-import difflib
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 
 from analyzers.code.image import Image
 from analyzers.code.instructions import Instruction, Kind
+from analyzers.code.names import check_names, is_named
 from analyzers.code.program import Program
-from analyzers.skid.attribution import Advance, Attributor, paused_gc
+from analyzers.skid.attribution import Advance, Attributor
 from analyzers.skid.source_text import SourceFiles
 from analyzers.skid.tally import Figures, Tally, tally
 from collector.binaries.finder import Symbol
@@ -72,7 +72,6 @@ class Annotation:
     warnings: list[str]
 
 
-@paused_gc()
 def annotate(
     profile: Profile,
     events: Sequence[int],
@@ -123,16 +122,11 @@ def _worth_correcting(
         # Code that cannot be read costs nothing to include, and the warning then gives its whole share.
         is_unreadable = np.array([each.kind != ModuleKind.ELF for each in profile.modules], bool)[module]
         return np.asarray(may_be_shown | is_unreadable | (largest >= _SMALLEST_DONOR))
-    is_named = np.array(
-        [any(_matches(each.name, name) for name in names) for each in profile.functions], bool
+    is_wanted = np.array(
+        [any(is_named(each.name, name) for name in names) for each in profile.functions], bool
     )
-    is_nearby = np.isin(module, module[is_named]) | (not is_named.any())
-    return np.asarray(is_named | is_nearby & (largest >= _SMALLEST_DONOR))
-
-
-def _matches(function: str, name: str) -> bool:
-    """A name also stands for the function's overloads, clones and cold part."""
-    return function == name or function.startswith((f"{name}(", f"{name}."))
+    is_nearby = np.isin(module, module[is_wanted]) | (not is_wanted.any())
+    return np.asarray(is_wanted | is_nearby & (largest >= _SMALLEST_DONOR))
 
 
 def _heat(instructions: Collection[Figures]) -> float:
@@ -149,15 +143,8 @@ def _choose(tallies: Sequence[Tally], names: Sequence[str], threshold: float) ->
     ranked = list(chosen)
     if not names:
         return ranked
-    for name in names:
-        if not any(_matches(function.name, name) for function in ranked):
-            known = [function.name for function in ranked]
-            near = [other for other in known if name in other][:3] or difflib.get_close_matches(
-                name, known[:2000]
-            )
-            hint = f"did you mean {' or '.join(near)}?" if near else "`pmuscope report` lists those that have"
-            raise PmuscopeError(f"no function named '{name}' has samples; {hint}")
-    return [function for function in ranked if any(_matches(function.name, name) for name in names)]
+    check_names(names, [function.name for function in ranked])
+    return [function for function in ranked if any(is_named(function.name, name) for name in names)]
 
 
 class _Builder:

@@ -1,9 +1,7 @@
 """Who is to blame for one event's samples."""
 
-import gc
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -25,18 +23,6 @@ Advance = Callable[[int, int], None]
 _BRANCHES_FOLLOWED = 3
 _WORTH_NAMING = 0.01
 _MOST_NAMED = 3
-
-
-@contextmanager
-def paused_gc() -> Iterator[None]:
-    """Decoding makes a tuple for each instruction and no garbage, yet the collector would keep scanning."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Blame(NamedTuple):
@@ -76,7 +62,6 @@ class Attributor:
         self._locate = cache(self.program.locate)
         self._architecture = profile.info.machine.architecture or "x86_64"
 
-    @paused_gc()
     def attribute(
         self, event: int, among: NDArray[np.bool_] | None = None, advance: Advance = lambda done, total: None
     ) -> Attribution:

@@ -67,7 +67,7 @@ _PROPENSITIES: dict[Cause, list[tuple[int, float]]] = {
         (Kind.SERIALIZING | Kind.REPEATED, 60),
         (Kind.DIVIDE, 30),
         (Kind.STACK, 2),
-        (Kind.LOAD, 20),
+        (Kind.LOAD, 80),
         (Kind.STORE | Kind.PREFETCH | Kind.INDIRECT, 4),
         (Kind.MULTIPLY, 3),
         (Kind.VECTOR | Kind.CONDITIONAL, 2),

@@ -62,7 +62,8 @@ def share_out(
     culprit = np.unique((2 * instruction + is_known)[rows], return_inverse=True)[1]
     landing = landing_of[stretch[rows]]
     firsts, pair = distinct_rows([landing, culprit])
-    reached = np.minimum(np.bincount(pair, chance[rows]), 1)
+    # A way round that is too long for the skid says nothing about how often the candidate ran.
+    reached = np.minimum(np.bincount(pair, chance[rows] * fit[rows] / _largest(fit[rows], pair)), 1)
     rows, scores = rows[firsts], np.bincount(pair, (fit * chance)[rows])
     scores = scores / reached**model.trust * prior[rows] ** (1 - model.trust)
     share = _maximize(scores, landing[firsts], culprit[firsts], weights, model.trust)

@@ -6,13 +6,13 @@ from heapq import heappop, heappush, nlargest
 from operator import itemgetter
 from typing import NamedTuple
 
-from analyzers.code.dependence import division_users
 from analyzers.code.graph import Exit
 from analyzers.code.instructions import Kind
 from analyzers.code.program import Place, Program
 from analyzers.skid.causes import Cause
 from analyzers.skid.model import SkidModel
 from analyzers.skid.traffic import Traffic
+from analyzers.skid.waits import awaited_divisions, is_fused
 from collector.profile.model import NO_ADDRESS
 
 # The likeliest paths are walked first, and these bound the work where joins follow joins.
@@ -60,11 +60,13 @@ class Walker:
         self._traffic = cache(lambda module, graph: Traffic(graph, samples_at(module)))
         self._within = cache(self._steps_within)
         self._returns = cache(self._returns_to)
-        self._division_users = cache(division_users)
+        self._divisions = cache(lambda module, graph: awaited_divisions(graph, samples_at(module)))
+        self._is_fused = cache(lambda at: is_fused(at.graph, at.position, samples_at(at.module)))
 
     def walk(self, landing: Place, caller: Place | None, history: History, model: SkidModel) -> list[Stretch]:
         reach, outlook = len(model.distances) - 1, model.outlook
         found = [Stretch(landing, 1, 0, 1.0, Route())]
+        mispredicted = self._mispredicted(landing, history) if model.cause == Cause.TIME else []
         # Each entry ends with the instruction before which the walk goes on, and how it got there.
         pending = [(0.0, 0, landing, 0, 1.0, Route(), history)]
         while pending and len(found) < _MOST_STRETCHES:
@@ -80,24 +82,43 @@ class Walker:
                     found.append(Stretch(stand_in[0], 1, distance + 1, weight * scale, stand_in[1], False))
                     continue
                 # A comparison retires together with its branch, but a watchpoint traps between them.
-                is_fused = model.cause != Cause.WATCHED and _is_fused(last)
-                length = 1 if is_fused else _run_length(step, reach - distance)
+                fused = model.cause != Cause.WATCHED and self._is_fused(last)
+                length = 1 if fused else _run_length(step, reach - distance)
                 found.append(Stretch(last, length, distance + 1, weight * scale, route))
-                if (reached := distance + length - is_fused) < reach:
+                if (reached := distance + length - fused) < reach:
                     first, promise = (
                         _at(last, last.position - length + 1),
                         weight * scale * outlook[reached + 1],
                     )
                     heappush(pending, (-promise, len(found), first, reached, weight * scale, route, history))
-        return found + self._awaited_divisions(found) if model.cause == Cause.TIME else found
+        return found + self._awaited_divisions(found) + mispredicted if model.cause == Cause.TIME else found
 
     def _awaited_divisions(self, stretches: Sequence[Stretch]) -> list[Stretch]:
-        """A division may retire before its result is out, and then the time shows on the result's user."""
+        """A division stands in wherever an instruction that waits for it does."""
         return [
             each._replace(last=_at(each.last, division), length=1, distance=each.distance + back)
             for each in stretches
-            for user, division in self._division_users(each.last.graph).items()
+            for user, division in self._divisions(each.last.module, each.last.graph).items()
             if 0 <= (back := each.last.position - user) < each.length
+            # Floating-point work after the user is slow enough to earn its own samples.
+            and (each.distance + back <= 1 or not each.last.graph.instructions[user].kind & Kind.VECTOR)
+        ]
+
+    def _mispredicted(self, landing: Place, history: History) -> list[Stretch]:
+        """After a misprediction the target's first instruction waits to be fetched, however quick it is."""
+        first, graph = _at(landing, landing.position - 1), landing.graph
+        if first.position != graph.block_start(landing.position) or first.instruction.kind & ~Kind.NOP:
+            return []
+        if first.position in self._divisions(landing.module, graph):
+            return []
+        steps = self._by_history(first, Route(), history) or self._by_graph(first, Route(), None)
+        total = sum(step.weight for step in steps)
+        return [
+            Stretch(step.place, 1, 1, step.weight / total, step.route)
+            for step in steps
+            if step.is_known
+            and step.place.instruction.kind & (Kind.CONDITIONAL | Kind.INDIRECT)
+            and not _closes_loop(step.place, first)
         ]
 
     def _by_history(self, place: Place, route: Route, history: History) -> list[_Step]:
@@ -191,14 +212,11 @@ def _sites(function: Place | None, entry: Place) -> Sequence[Place]:
     return [_at(function, index) for index in found]
 
 
-def _is_fused(place: Place) -> bool:
-    _, graph, position = place
-    return (
-        graph.instructions[position - 1].mnemonic in ("cmp", "test")
-        and place.instruction.mnemonic.startswith("j")
-        and bool(place.instruction.kind & Kind.CONDITIONAL)
-        and position > graph.block_start(position)
-    )
+def _closes_loop(branch: Place, target: Place) -> bool:
+    graph = target.graph
+    if branch.graph is not graph or not branch.instruction.kind & Kind.CONDITIONAL:
+        return False
+    return (graph.block_of[branch.position], graph.block_of[target.position]) in graph.back_edges
 
 
 def _run_length(step: _Step, most: int) -> int:

@@ -19,7 +19,7 @@ class Traffic:
         self._graph = graph
         self._samples: Sequence[int] = [samples_at.get(it.address, 0) for it in graph.instructions]
         self.floor = 1 + _NOISE * sum(self._samples)
-        """What a block gets that offers no evidence."""
+        """What a block gets that offers no evidence. One arm of a branch gets half."""
         self.of_block = cache(self._of_block)
 
     def _of_block(self, number: int) -> float:
@@ -30,7 +30,10 @@ class Traffic:
             for index in range(block.start, block.stop - 1)
             if not code[index].kind & (Kind.MEMORY | Kind.LONG_LATENCY | Kind.CALL)
         ]
-        return self.floor + sum(telling) / max(len(telling), 1)
+        sources = self._graph.predecessors[number]
+        has_one_way_in = len(sources) == 1 and block.start != self._graph.entry
+        is_arm = has_one_way_in and len(self._graph.blocks[sources[0]].successors) == 2
+        return self.floor / (2 if is_arm else 1) + sum(telling) / max(len(telling), 1)
 
     def of_edge(self, source: int, target: int) -> float:
         ways = max(len(self._graph.blocks[source].successors), 1)

@@ -124,6 +124,61 @@ at_\name: .quad 9f
         ret
         finish remainders
 
+        function overwritten_quotient
+1:      xor edx, edx
+        mark modulo
+        div ecx
+        mark after_modulo
+        lea eax, [rcx + 1]
+        add r8d, edx
+        mark after_modulo_user
+        jmp 1b
+        finish overwritten_quotient
+
+        function harmonic
+1:      cvtsi2sd xmm2, rax
+        movapd xmm1, xmm3
+        mark reciprocal
+        divsd xmm1, xmm2
+        mark after_reciprocal
+        add rax, 1
+        mark other_arithmetic
+        mulsd xmm0, xmm4
+        mark sum
+        addsd xmm0, xmm1
+        mark after_sum
+        cmp rdi, rax
+        jne 1b
+        ret
+        finish harmonic
+
+        function lookup
+1:      mark key_compare
+        cmp [rdi + rcx*8], rax
+        jne 2f
+        add rsi, 1
+        mov [rip + at_key_compare], rsi
+2:      mark after_lookup
+        sub rdx, 1
+        jae 1b
+        ret
+        finish lookup
+
+        function coin
+        mark bit_test
+        test byte ptr [rdi], 1
+        mark toss
+        jne 1f
+        mark tails
+        add rax, 1
+        mark in_tails
+        ret
+1:      mark heads
+        add rbx, 1
+        mark in_heads
+        ret
+        finish coin
+
         .globl main
         function main
         mark outer_call

@@ -127,6 +127,37 @@ def test_a_division_keeps_the_time_that_lands_on_it(code):
     assert blamed(code, CLOCK, {"division": 850, "remainder_user": 150})["division"] > 0.95
 
 
+def test_a_remainders_user_is_found_past_a_write_to_the_quotients_register(code):
+    assert blamed(code, CLOCK, {"after_modulo": 600, "after_modulo_user": 400})["modulo"] > 0.95
+
+
+def test_overlapping_divisions_get_the_time_that_shows_on_their_user(code):
+    assert blamed(code, CLOCK, {"after_sum": 1000})["reciprocal"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("rival", "samples", "share"), [("after_reciprocal", 1300, 4 / 17), ("sum", 400, 0.5)]
+)
+def test_a_user_on_the_critical_chain_keeps_its_time(code, rival, samples, share):
+    # By default 6 in 96 of the rival's samples land two late, and so among the user's.
+    assert share - 6 / 96 < blamed(code, CLOCK, {rival: samples, "after_sum": 400})["sum"] < share + 0.01
+
+
+def test_a_missing_comparison_outweighs_the_arm_that_it_skips(code):
+    assert blamed(code, CLOCK, {"after_lookup": 1000})["key_compare"] > 0.9
+
+
+def test_a_mispredicted_branch_gets_the_time_at_its_targets(code):
+    """As Intel's Ice Lake has them. It does not fuse this pair."""
+    landed = {"toss": 230, "heads": 230, "in_heads": 130, "tails": 180, "in_tails": 120}
+    assert blamed(code, CLOCK, landed)["toss"] > 0.6
+
+
+@pytest.mark.parametrize("landed", [{"toss": 1000}, {"heads": 500, "tails": 500}])
+def test_a_missing_test_is_blamed_whether_or_not_it_is_fused(code, landed):
+    assert blamed(code, CLOCK, landed)["bit_test"] > 0.9
+
+
 def test_a_division_takes_nothing_from_the_load_just_before_it(code):
     shares = blamed(code, CLOCK, {"loaded_division": 800, "after_loaded_division": 200})
     # By default 6 of the load's samples land two late for every 90 that land one late.

@@ -66,7 +66,7 @@ def test_a_timed_run_alone_says_what_would_give_the_rest(profiles):
 
 
 def test_an_unknown_function(profiles):
-    assert "nothing for a function 'nope'" in one_line(
+    assert "no function named 'nope'" in one_line(
         pmuscope("pipeline", profiles[0], "--function", "nope", status=1)
     )
 

@@ -1,0 +1,38 @@
+"""Which functions a name on the command line stands for."""
+
+import difflib
+import re
+from collections.abc import Sequence
+
+from collector.profile import PmuscopeError
+
+_MOST_COMPARED = 2000
+
+
+def is_named(function: str, name: str) -> bool:
+    """A name also stands for the function's overloads, template instances, clones and cold part."""
+    if function == name or name not in function or function.endswith("@plt"):
+        return function == name
+    # C++ gives a template's return type first.
+    has_name = re.match(rf"([^(]* )?{re.escape(name)}(?=[(<.]|\[abi:)", function)
+    return bool(has_name and _is_outside_templates(function, len(has_name[1] or ""), has_name.end()))
+
+
+def _is_outside_templates(function: str, start: int, end: int) -> bool:
+    """So that `std::vector` is neither a return type, nor an argument, nor the class of a method."""
+    if function.count("<", 0, start) != function.count(">", 0, start):
+        return False
+    rest, removed = function[end:], 1
+    while removed:
+        rest, removed = re.subn(r"<[^<>]*>", "", rest)
+    return not rest.startswith((" ", "::", "*", "&"))
+
+
+def check_names(names: Sequence[str], sampled: Sequence[str]) -> None:
+    """`sampled` are the functions that the profile has, hottest first."""
+    for name in names:
+        if not any(is_named(function, name) for function in sampled):
+            near = [other for other in sampled if name in other][:3]
+            near = near or difflib.get_close_matches(name, sampled[:_MOST_COMPARED])
+            hint = f"did you mean {' or '.join(near)}?" if near else "`pmuscope report` lists those that have"
+            raise PmuscopeError(f"no function named '{name}' has samples; {hint}")
