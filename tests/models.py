@@ -3,8 +3,7 @@
 import numpy as np
 
 from analyzers.tuning.graphs import FEATURES, Graph
-from analyzers.tuning.model import DESCRIPTIONS, Example, Model
-from analyzers.tuning.regression import CANDIDATES
+from analyzers.tuning.model import Example, Model
 from analyzers.tuning.space import Space
 
 POLLY = ("-O3", "-mllvm", "-polly")
@@ -47,5 +46,4 @@ def made_up_model(compiler="clang version 0", per_shape=4):
             examples.append(
                 Example(f"nest{depth}{variant}", 0.05, speedups, counters, [nest(depth, variant + 1)])
             )
-    settings = dict.fromkeys(DESCRIPTIONS, CANDIDATES[0])
-    return Model("a made-up machine", compiler, "simulated", SPACE, examples, settings)
+    return Model("a made-up machine", compiler, "simulated", SPACE, examples, {}).trained()

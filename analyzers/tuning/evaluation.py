@@ -1,41 +1,54 @@
 """How well a model does on programs that it was not trained on."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from analyzers.intervals import Floats
 from analyzers.tuning.model import Model
-from analyzers.tuning.regression import choose_settings, cover, forecast, log_speedups, pick_shots
+from analyzers.tuning.regression import cover, forecast, gains, log_speedups, pick_shots, train
 
-Picks = list[list[int]]
-"""For each program, the combinations to try, in order."""
+
+class Picked(NamedTuple):
+    shots: list[int]
+    """The combinations to try, in order."""
+    unchecked: int
+    """The one to recommend if none may be timed."""
+
+
+Picks = list[Picked]
+"""For each program."""
 
 
 def predicted_picks(model: Model, kind: str, shots: int) -> Picks:
     """Each program is left out with its near twins, and the settings are chosen without them too."""
     families = np.array([example.family for example in model.examples])
-    distances, targets = model.distances(kind), log_speedups(model.speedups)
-    picks: Picks = [[] for _ in families]
+    distances, logs = model.distances(kind), log_speedups(model.speedups)
+    picks = {}
     for family in np.unique(families):
-        known, held = families != family, np.flatnonzero(families == family)
+        known = families != family
         among = distances[known][:, known]
-        settings = choose_settings(among, targets[known], families[known].tolist())
-        forecasts = forecast(among, distances[held][:, known], targets[known], settings)
-        for program, made in zip(held, forecasts, strict=True):
-            picks[program] = pick_shots(made, targets[known], shots)
-    return picks
+        predictor = train(among, logs[known], families[known].tolist())
+        for program in np.flatnonzero(~known):
+            made = forecast(predictor, among, logs[known], distances[program, known])
+            own = pick_shots(made, logs[known], shots)
+            picks[program] = Picked(own, own[np.argmax(made.log_speedups[own])])
+    return [picks[program] for program in sorted(picks)]
 
 
 def average_picks(model: Model, shots: int, *, varied: bool = False) -> Picks:
-    """The best on average over the other families; `varied` spreads the shots as the models do."""
+    """The best on average over the other families; `varied` picks and spreads the shots as the models do."""
     families = np.array([example.family for example in model.examples])
     picks = []
     for family in families:
         known = log_speedups(model.speedups)[families != family]
-        mean = known.mean(axis=0)
-        plain = np.argsort(-mean, kind="stable")[:shots].tolist()
-        picks.append(cover(known, np.full(len(known), 1 / len(known)), shots, mean) if varied else plain)
+        mean, outcomes = known.mean(axis=0), gains(known)
+        if varied:
+            own = cover(outcomes, np.full(len(known), 1 / len(known)), shots, outcomes.mean(axis=0))
+        else:
+            own = np.argsort(-mean, kind="stable")[:shots].tolist()
+        picks.append(Picked(own, own[np.argmax(mean[own])]))
     return picks
 
 
@@ -45,7 +58,8 @@ def kept_speedups(model: Model) -> Floats:
 
 
 def reached(model: Model, picks: Picks, shots: int) -> Floats:
-    return np.array([row[own[:shots]].max() for row, own in zip(kept_speedups(model), picks, strict=True)])
+    rows = zip(kept_speedups(model), picks, strict=True)
+    return np.array([row[own.shots[:shots]].max() for row, own in rows])
 
 
 def reached_at_random(model: Model, shots: int) -> Floats:

@@ -1,9 +1,9 @@
-"""A model is a measured table in JSON: programs' descriptions, and their speedup under each combination."""
+"""A model is plain JSON: programs' descriptions, their speedups under each combination, and the fits."""
 
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,16 @@ import numpy as np
 from analyzers.intervals import Floats
 from analyzers.tuning.descriptions import source_features
 from analyzers.tuning.graphs import FEATURES, Graph
-from analyzers.tuning.regression import WORST, Settings, forecast, log_speedups, pick_shots
+from analyzers.tuning.regression import (
+    WORST,
+    Fit,
+    Predictor,
+    Settings,
+    forecast,
+    log_speedups,
+    pick_shots,
+    train,
+)
 from analyzers.tuning.similarity import graph_distances, vector_distances
 from analyzers.tuning.space import Flags, Space
 from collector.profile import PmuscopeError
@@ -48,13 +57,17 @@ class Model:
     counter_origin: str
     space: Space
     examples: list[Example]
-    settings: dict[str, Settings]
+    predictors: dict[str, Predictor]
     """For each description."""
 
     @property
     def speedups(self) -> Floats:
         """[program, combination], NaN where dropped."""
         return np.array([example.speedups for example in self.examples], np.float64)
+
+    def trained(self) -> "Model":
+        logs, families = log_speedups(self.speedups), [example.family for example in self.examples]
+        return replace(self, predictors={k: train(self.distances(k), logs, families) for k in DESCRIPTIONS})
 
     def distances(self, kind: str, *new: Description) -> Floats:
         """Among the examples, followed by any new programs."""
@@ -73,22 +86,26 @@ class Model:
         self, kind: str, description: Description, combinations: Sequence[Flags], count: int | None
     ) -> dict[Flags, float]:
         """The `count` combinations to try, or all, each with its predicted speedup, the highest first."""
-        distances = self.distances(kind, description)
-        targets = self._targets(combinations)
-        [made] = forecast(distances[:-1, :-1], distances[-1:, :-1], targets, self.settings[kind])
-        picked = range(len(combinations)) if count is None else pick_shots(made, targets, count)
+        distances, logs = self.distances(kind, description), log_speedups(self.speedups)
+        made = forecast(self.predictors[kind], distances[:-1, :-1], logs, distances[-1, :-1])
+        made = made._replace(
+            log_speedups=self._columns(made.log_speedups, combinations),
+            gains=self._columns(made.gains, combinations),
+        )
+        logs = self._columns(logs, combinations)
+        picked = range(len(combinations)) if count is None else pick_shots(made, logs, count)
         ranked = sorted(picked, key=lambda index: -made.log_speedups[index])
         return {combinations[index]: float(np.exp(made.log_speedups[index])) for index in ranked}
 
-    def _targets(self, combinations: Sequence[Flags]) -> Floats:
+    def _columns(self, table: Floats, combinations: Sequence[Flags]) -> Floats:
         """A combination that was never measured borrows from those whose flags differ least."""
         known = [*self.space.combinations, self.space.baseline]
-        measured = np.pad(log_speedups(self.speedups), ((0, 0), (0, 1)))
-        columns = dict(zip(known, measured.T, strict=True))
+        measured = np.insert(table.T, len(known) - 1, 0, axis=0)  # the baseline gains nothing
+        columns = dict(zip(known, measured, strict=True))
         for flags in set(combinations) - set(known):
             differences = np.array([len(set(flags) ^ set(other)) for other in known])
-            columns[flags] = measured[:, differences == differences.min()].mean(axis=1)
-        return np.column_stack([columns[flags] for flags in combinations])
+            columns[flags] = measured[differences == differences.min()].mean(axis=0)
+        return np.array([columns[flags] for flags in combinations]).T
 
 
 def reaction_features(speedups: Mapping[Flags, float | None]) -> dict[str, float]:
@@ -114,16 +131,25 @@ def write_model(model: Model, path: Path) -> None:
         "machine": model.machine,
         "compiler": model.compiler,
         "counter_origin": model.counter_origin,
-        "settings": {kind: settings._asdict() for kind, settings in model.settings.items()},
         "block_features": FEATURES,
         "baseline": shlex.join(model.space.baseline),
         "probes": [shlex.join(flags) for flags in model.space.probes],
         "combinations": [shlex.join(flags) for flags in model.space.combinations],
     }
-    programs = ",\n".join(json.dumps(asdict(example), separators=(",", ":")) for example in model.examples)
+    # A line for each program and each predictor.
+    tables = {
+        "programs": [asdict(example) for example in model.examples],
+        "predictors": [
+            {"description": kind, **{name: part._asdict() for name, part in predictor._asdict().items()}}
+            for kind, predictor in model.predictors.items()
+        ],
+    }
+    text = json.dumps(document, indent=1)[:-2]
+    for name, rows in tables.items():
+        lines = ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows)
+        text += f',\n "{name}": [\n{lines}\n]'
     partial = path.with_name(f"{path.name}.partial")
-    # A line for each program.
-    partial.write_text(f'{json.dumps(document, indent=1)[:-2]},\n "programs": [\n{programs}\n]}}\n')
+    partial.write_text(text + "}\n")
     partial.replace(path)
 
 
@@ -153,7 +179,12 @@ def _parse(document: dict[str, Any]) -> Model:
             Example(**program | {"graphs": [Graph(**graph) for graph in program["graphs"]]})
             for program in document["programs"]
         ],
-        settings={kind: Settings(**document["settings"][kind]) for kind in DESCRIPTIONS},
+        predictors={
+            row["description"]: Predictor(
+                Settings(**row["settings"]), Fit(**row["log_speedup"]), Fit(**row["gain"])
+            )
+            for row in document["predictors"]
+        },
     )
 
 
@@ -165,14 +196,36 @@ def _check(model: Model) -> None:
         raise ValueError("each program must have a speedup for each combination")
     if not set(model.space.probes) <= set(model.space.combinations):
         raise ValueError("each probe must be one of the combinations")
-    if np.isinf(model.speedups).any() or min(map(min, model.settings.values())) <= 0:
-        raise ValueError("a speedup or a setting is out of range")
+    if np.isinf(model.speedups).any():
+        raise ValueError("a speedup is out of range")
+    for kind in DESCRIPTIONS:
+        settings, *fits = model.predictors[kind]
+        if not all(0 < setting < np.inf for setting in settings) or not all(_suits(f, model) for f in fits):
+            raise ValueError(f"the predictor for {kind} is damaged, or was fitted to other programs")
     for example in model.examples:
         if not example.graphs or not all(map(_is_whole, example.graphs)):
             raise ValueError(f"the graph of {example.name} is damaged")
+        if not _are_counts(list(example.counters.values())):
+            raise ValueError(f"the counters of {example.name} are damaged")
+
+
+def _suits(fit: Fit, model: Model) -> bool:
+    (programs, combinations), directions = model.speedups.shape, len(fit.directions)
+    shapes = [(combinations,), (programs, directions), (directions, combinations)]
+    parts = [np.array(part) for part in fit]
+    return [part.shape for part in parts] == shapes and all(np.isfinite(part).all() for part in parts)
+
+
+def _are_counts(values: Sequence[Any]) -> bool:
+    return bool(np.isfinite(values).all() and (np.array(values) >= 0).all())
 
 
 def _is_whole(graph: Graph) -> bool:
     blocks = range(len(graph.successors))
-    edges_fit = all(target in blocks for targets in graph.successors for target in targets)
-    return edges_fit and np.shape(graph.features) == (len(blocks), len(FEATURES))
+    return (
+        all(type(target) is int and target in blocks for targets in graph.successors for target in targets)
+        and np.shape(graph.features) == (len(blocks), len(FEATURES))
+        and _are_counts(graph.features)
+        and min(graph.column("instructions")) > 0
+        and 0 <= graph.share <= 1
+    )

@@ -51,6 +51,8 @@ class Program:
 
     def __post_init__(self) -> None:
         self.source = self.source.absolute()
+        # `FILE.c -- *.c` names it twice.
+        self.arguments = [w for w in self.arguments if os.path.realpath(w) != os.path.realpath(self.source)]
         if self.build_template is not None and "{flags}" not in self.build_template:
             raise PmuscopeError("--build has no {flags}; put it where the compiler's flags belong")
         if self.builds_in_place and not self.run_template:

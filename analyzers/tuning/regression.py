@@ -1,15 +1,17 @@
 """Support-vector regression of speedup from a program's description and a combination.
 
 A combination is represented by its coordinates along the few directions in which the training programs'
-log speedups vary most, and one SVR for each direction places the new program on it:
+results vary most, and one SVR for each direction places the new program on it:
 
-    log speedup(program, combination) = mean(combination) + sum of svr[d](program) * direction[d](combination)
+    result(program, combination) = mean(combination) + sum of svr[d](program) * direction[d](combination)
 
-Far from every training program, that falls back to what is best on average.
+Far from every training program, that falls back to what is best on average. Two results are learnt so: the
+log speedup, which is reported, and the gain, which the shots are picked by.
+
+A fit is kept as its coefficients, since loading scikit-learn takes longer than all the rest of a prediction.
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ WORST = 0.5
 _FOLDS = 5
 _TOLERANCE = 0.05
 _PREDICTION_WEIGHT = 0.25
+_DECIMALS = 5
 
 
 class Settings(NamedTuple):
@@ -35,9 +38,25 @@ class Settings(NamedTuple):
 CANDIDATES = [Settings(sharpness, cost) for sharpness in (1.5, 4.0) for cost in (1.0, 0.3, 3.0)]
 
 
+class Fit(NamedTuple):
+    offsets: list[float]
+    """For each combination."""
+    coefficients: list[list[float]]
+    """[training program, direction]"""
+    directions: list[list[float]]
+    """[direction, combination]"""
+
+
+class Predictor(NamedTuple):
+    settings: Settings
+    log_speedup: Fit
+    gain: Fit
+
+
 class Forecast(NamedTuple):
     log_speedups: Floats
-    """For each combination."""
+    """For each combination, as are `gains`."""
+    gains: Floats
     likeness: Floats
     """To each training program."""
 
@@ -46,35 +65,68 @@ def log_speedups(speedups: Floats) -> Floats:
     return np.log(np.fmax(speedups, WORST))
 
 
-@cache
+def gains(logs: Floats) -> Floats:
+    """What trying a combination adds to the baseline, as a share of the program's best speedup.
+
+    A loser costs nothing, since it is timed and not kept, and no program outweighs the rest by its size.
+    """
+    kept = np.exp(np.maximum(logs, 0))
+    shares: Floats = (kept - 1) / kept.max(axis=1, keepdims=True)
+    return shares
+
+
 def load_svr() -> Any:
     try:
         from sklearn.svm import SVR
     except ImportError:
-        raise PmuscopeError("predicting needs scikit-learn; run: pip install 'pmuscope[tune]'") from None
+        raise PmuscopeError("training needs scikit-learn; run: pip install 'pmuscope[tune]'") from None
     return SVR
 
 
-def forecast(distances: Floats, to_new: Floats, targets: Floats, settings: Settings) -> list[Forecast]:
-    """`distances` are among the training programs, and `to_new` has a row of them for each new program."""
+def train(distances: Floats, logs: Floats, families: Sequence[str]) -> Predictor:
+    """`distances` are among the training programs, and `logs` has a row of log speedups for each."""
+    settings = _choose_settings(distances, gains(logs), families)
+    kernel = _likeness(distances, distances, settings)
+    return Predictor(settings, _fit(kernel, logs, settings), _fit(kernel, gains(logs), settings))
+
+
+def forecast(predictor: Predictor, distances: Floats, logs: Floats, to_new: Floats) -> Forecast:
+    """`distances` and `logs` are those it was trained on, and `to_new` the new program's distances."""
+    likeness = _likeness(to_new, distances, predictor.settings)
+    return Forecast(
+        _predict(predictor.log_speedup, likeness, logs),
+        _predict(predictor.gain, likeness, gains(logs)),
+        likeness,
+    )
+
+
+def _likeness(to_new: Floats, distances: Floats, settings: Settings) -> Floats:
     apart = distances[distances > 1e-9]
-    scale = settings.sharpness / (np.median(apart) if apart.size else 1.0)
-    kernel, likeness = np.exp(-scale * distances), np.exp(-scale * to_new)
+    return np.exp(-settings.sharpness / (np.median(apart) if apart.size else 1.0) * to_new)
+
+
+def _fit(kernel: Floats, targets: Floats, settings: Settings) -> Fit:
     mean = targets.mean(axis=0)
-    predicted = np.tile(mean, (len(to_new), 1))
-    for direction in np.linalg.svd(targets - mean, full_matrices=False).Vh[:DIRECTIONS]:
-        coordinates = (targets - mean) @ direction
+    directions = np.linalg.svd(targets - mean, full_matrices=False).Vh[:DIRECTIONS]
+    coefficients, intercepts = np.zeros((len(targets), len(directions))), np.zeros(len(directions))
+    for index, coordinates in enumerate(directions @ (targets - mean).T):
         spread = coordinates.std() or 1.0
         svr = load_svr()(kernel="precomputed", C=settings.cost, epsilon=_TOLERANCE)
         svr.fit(kernel, coordinates / spread)
-        placed = likeness[:, svr.support_] @ svr.dual_coef_[0] + svr.intercept_[0]
-        predicted += np.outer(placed * spread, direction)
+        coefficients[svr.support_, index] = svr.dual_coef_[0] * spread
+        intercepts[index] = svr.intercept_[0] * spread
+    parts: list[Any] = [mean + intercepts @ directions, coefficients, directions]
+    return Fit(*(part.round(_DECIMALS).tolist() for part in parts))
+
+
+def _predict(fit: Fit, likeness: Floats, targets: Floats) -> Floats:
+    predicted = likeness @ np.array(fit.coefficients) @ np.array(fit.directions) + fit.offsets
     # No combination is promised more than it has ever given.
-    predicted = np.clip(predicted, targets.min(axis=0), targets.max(axis=0))
-    return [Forecast(*pair) for pair in zip(predicted, likeness, strict=True)]
+    clipped: Floats = np.clip(predicted, targets.min(axis=0), targets.max(axis=0))
+    return clipped
 
 
-def choose_settings(distances: Floats, targets: Floats, families: Sequence[str]) -> Settings:
+def _choose_settings(distances: Floats, targets: Floats, families: Sequence[str]) -> Settings:
     """By cross-validation among the programs given, keeping near twins together."""
     folds = np.unique(families, return_inverse=True)[1] % _FOLDS
     if not folds.any():
@@ -84,33 +136,31 @@ def choose_settings(distances: Floats, targets: Floats, families: Sequence[str])
         total = 0.0
         for fold in np.unique(folds):
             known, held = folds != fold, folds == fold
-            made = forecast(distances[known][:, known], distances[held][:, known], targets[known], settings)
+            likeness = _likeness(distances[:, known], distances[known][:, known], settings)
+            fit = _fit(likeness[known], targets[known], settings)
             # The variance, since missing every combination alike leaves their order right.
-            total += np.var([one.log_speedups for one in made] - targets[held], axis=1).sum()
+            total += np.var(_predict(fit, likeness[held], targets[known]) - targets[held], axis=1).sum()
         return total
 
     return min(CANDIDATES, key=error)
 
 
-def pick_shots(prediction: Forecast, targets: Floats, count: int) -> list[int]:
-    """The best predicted, then whichever add most if the program turns out like one that it resembles.
+def pick_shots(prediction: Forecast, logs: Floats, count: int) -> list[int]:
+    """The most promising, then whichever add most if the program turns out like one that it resembles.
 
     The runners-up of a prediction are mostly the winner over again, and fail when it does.
     """
     likeness = prediction.likeness + 1e-3
     weights = np.append((1 - _PREDICTION_WEIGHT) * likeness / likeness.sum(), _PREDICTION_WEIGHT)
-    outcomes = np.vstack([targets, prediction.log_speedups])
-    return cover(outcomes, weights, count, prediction.log_speedups)
+    return cover(np.vstack([gains(logs), prediction.gains]), weights, count, prediction.gains)
 
 
 def cover(outcomes: Floats, weights: Floats, count: int, preference: Floats) -> list[int]:
-    """Starts with the most preferred, and greedily raises the expected share of the best speedup."""
-    best = np.maximum(outcomes.max(axis=1, keepdims=True), 0)
-    shares, reached = np.exp(outcomes - best), np.exp(-best)
+    """Starts with the most preferred, and greedily raises the expected gain."""
     picked = [int(np.argmax(preference))]
     while len(picked) < min(count, len(preference)):
-        reached = np.maximum(reached, shares[:, picked[-1:]])
-        expected = weights @ np.maximum(shares, reached) + 1e-6 * preference
+        reached = outcomes[:, picked].max(axis=1, keepdims=True)
+        expected = weights @ np.maximum(outcomes, reached) + 1e-6 * preference
         expected[picked] = -np.inf
         picked.append(int(np.argmax(expected)))
     return picked

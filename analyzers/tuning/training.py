@@ -7,7 +7,7 @@ import re
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,10 @@ from typing import Any
 from analyzers.tuning.compiler import BuildError
 from analyzers.tuning.descriptions import Instruments, count_events, hot_graphs
 from analyzers.tuning.graphs import Graph
-from analyzers.tuning.model import DESCRIPTIONS, Example, Model
+from analyzers.tuning.model import Example, Model
 from analyzers.tuning.outputs import ExpectedOutput
 from analyzers.tuning.processes import run
 from analyzers.tuning.program import Program
-from analyzers.tuning.regression import choose_settings, log_speedups
 from analyzers.tuning.space import Flags, Space
 from analyzers.tuning.trials import Progress, Trial, contenders, require_success
 from analyzers.tuning.workshop import Journal, Workshop
@@ -123,10 +122,8 @@ def time_corpus(entries: Sequence[Entry], repeats: int, budget: float, progress:
 
 def make_model(entries: Sequence[Entry], space: Space, compiler: str) -> Model:
     examples = [entry.example() for entry in entries]
-    model = Model(machine_name(), compiler, entries[0].description["counter_origin"], space, examples, {})
-    targets, families = log_speedups(model.speedups), [example.family for example in examples]
-    settings = {kind: choose_settings(model.distances(kind), targets, families) for kind in DESCRIPTIONS}
-    return replace(model, settings=settings)
+    origin = entries[0].description["counter_origin"]
+    return Model(machine_name(), compiler, origin, space, examples, {}).trained()
 
 
 def machine_name() -> str:

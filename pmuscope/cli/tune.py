@@ -1,19 +1,18 @@
 """`pmuscope tune`: predict the best flags, then try them."""
 
 import shlex
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import click
 
 from analyzers.tuning.descriptions import source_features
+from analyzers.tuning.graphs import Graph
 from analyzers.tuning.model import DESCRIPTIONS, Description, Model, find_model, reaction_features, read_model
-from analyzers.tuning.regression import load_svr
 from analyzers.tuning.space import Flags, Space, read_space
 from analyzers.tuning.trials import Contest
 from pmuscope.cli.options import format_option
-from pmuscope.cli.output import print_csv, print_json, print_table, printable, warn
+from pmuscope.cli.output import percent, print_csv, print_json, print_table, printable, warn
 from pmuscope.cli.tuning_options import (
     FILE,
     PROFILE_SECONDS,
@@ -82,7 +81,9 @@ def command(
         compiler = subject.program.compiler
         space = usable_space(read_space(space_path) if space_path else model.space, compiler)
         _warn_of_mismatch(model, compiler.version, space)
-        description = _describe(subject, model, kind, _GLANCE_SECONDS if shots == 0 else PROFILE_SECONDS)
+        seconds = _GLANCE_SECONDS if shots == 0 else PROFILE_SECONDS
+        graphs = subject.graphs(seconds) if kind in ("graph", "source") else []
+        description = _describe(subject, model, kind, graphs)
         ranking = model.rank(
             kind, description, space.combinations, _PREDICTIONS_SHOWN if shots == 0 else shots
         )
@@ -93,26 +94,24 @@ def command(
             _warn_of_weak_checks(contest, subject)
             result = _measurement(contest, ranking)
     result["model"] = {"machine": model.machine, "compiler": model.compiler, "description": kind}
+    result["functions"] = [{"function": graph.function, "share": graph.share} for graph in graphs]
     if output_format == "json":
         print_json(result)
     elif output_format == "csv":
         print_csv(
             [row | {"flags": shlex.join(row["flags"])} for row in result.get("predicted", result["tried"])]
         )
-    elif shots == 0:
-        _print_prediction(result)
     else:
-        _print_measurement(result)
+        if hot := ", ".join(f"{graph.function} ({percent(graph.share)})" for graph in graphs):
+            print(f"Predicted from {printable(hot)}")
+        (_print_prediction if shots == 0 else _print_measurement)(result)
 
 
-def _describe(subject: Subject, model: Model, kind: str, profile_seconds: float) -> Description:
+def _describe(subject: Subject, model: Model, kind: str, graphs: list[Graph]) -> Description:
     if kind == "counters":
         return subject.counters(model.counter_origin).per_instruction
     if kind == "reactions":
         return reaction_features(subject.reactions(model.space))
-    with ThreadPoolExecutor() as pool:
-        pool.submit(load_svr)  # the import takes about as long as the profile
-        graphs = subject.graphs(profile_seconds)
     return graphs if kind == "graph" else source_features(graphs)
 
 
@@ -130,6 +129,8 @@ def _warn_of_weak_checks(contest: Contest, subject: Subject) -> None:
     elif contest.expected.unsteady:
         stream, index = next(iter(contest.expected.unsteady))
         warn(f"numbers that vary between baseline runs go unchecked, as on line {index + 1} of {stream}")
+    if any("changed the output" in (trial.dropped or "") for trial in contest.tried.values()):
+        warn("a build changed the output; if that line is no result but, say, a time, use --ignore-lines")
     if subject.program.build_template and all(trial is contest.baseline for trial in contest.tried.values()):
         warn(
             "every build gave the baseline's binary; check that --build passes {flags} on and rebuilds it all"
@@ -190,8 +191,6 @@ def _print_measurement(result: dict[str, Any]) -> None:
     for row in result["tried"]:
         if row["dropped"]:
             print(printable(f"Dropped {shlex.join(row['flags'])}: {row['dropped']}"))
-    if any("changed the output" in (row["dropped"] or "") for row in result["tried"]):
-        print("If such a line is no result but, say, a time, leave it out with --ignore-lines.")
     if best["flags"] == baseline["flags"]:
         print("\nNothing beat the baseline by more than noise. Keep:")
     else:

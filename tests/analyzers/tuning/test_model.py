@@ -7,6 +7,7 @@ import pytest
 
 from analyzers.tuning import evaluation
 from analyzers.tuning.model import DESCRIPTIONS, SHIPPED_MODEL, read_model, write_model
+from analyzers.tuning.regression import forecast, gains, log_speedups, train
 from analyzers.tuning.space import read_space
 from analyzers.tuning.workshop import DEFAULT_CORPUS
 from collector.errors import PmuscopeError
@@ -71,7 +72,12 @@ def test_a_model_is_plain_json_and_reads_back(tmp_path):
         lambda text: text.replace('"compiler"', '"c"'),
         lambda text: text.replace('"speedups":[', '"speedups":[1,', 1),
         lambda text: text.replace('"successors":[[1]', '"successors":[[99]'),
-        lambda text: text.replace('"cost": 1.0', '"cost": 0'),
+        lambda text: text.replace('"cost":', '"cost":-'),
+        lambda text: text.replace('"offsets":[', '"offsets":[1,', 1),
+        lambda text: text.replace('"description":"graph"', '"description":"other"'),
+        lambda text: text.replace('"features":[[2,', '"features":[[-2,', 1),
+        lambda text: text.replace('"loads":0.3', '"loads":"many","stores":0.3', 1),
+        lambda text: text.replace('"share":1.0', '"share":NaN', 1),
     ],
 )
 def test_a_damaged_model_is_refused(tmp_path, damage):
@@ -82,7 +88,22 @@ def test_a_damaged_model_is_refused(tmp_path, damage):
         read_model(path)
 
 
-@pytest.mark.skipif(not SHIPPED_MODEL.exists(), reason="the shipped model has not been trained")
+def test_a_gain_is_what_a_shot_adds_as_a_share_of_the_best():
+    speedups = np.array([[4, 2, 0.9, np.nan], [0.8, 0.1, 1, 1]])
+    assert gains(log_speedups(speedups)) == pytest.approx(np.array([[0.75, 0.25, 0, 0], [0, 0, 0, 0]]))
+
+
+@pytest.mark.parametrize("kind", DESCRIPTIONS)
+def test_the_shipped_fit_is_that_of_the_shipped_table(kind):
+    """After a change to the method: write_model(read_model(SHIPPED_MODEL).trained(), SHIPPED_MODEL)."""
+    model = read_model(SHIPPED_MODEL)
+    distances, logs = model.distances(kind), log_speedups(model.speedups)
+    afresh = train(distances, logs, [example.family for example in model.examples])
+    for row in distances:
+        stored, wanted = (forecast(one, distances, logs, row) for one in (model.predictors[kind], afresh))
+        assert np.hstack(stored) == pytest.approx(np.hstack(wanted), abs=0.01)
+
+
 def test_the_shipped_model_measures_the_shipped_corpus_and_space():
     model = read_model(SHIPPED_MODEL)
     assert [example.name for example in model.examples] == sorted(

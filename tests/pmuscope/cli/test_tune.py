@@ -34,10 +34,21 @@ def test_zero_shots_predict_from_the_start_of_a_program_that_would_run_for_minut
     assert "warning" not in result.stderr
 
 
+def test_predicting_needs_no_extra_and_timing_says_that_it_does(tune, tmp_path):
+    for name in ("sklearn", "scipy"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    options = {"env": os.environ | {"PYTHONPATH": str(tmp_path)}}
+    arguments = [*tune, LOOPS, "--function", "down_columns"]
+    predicted = pmuscope(*arguments, "--shots", 0, **options)
+    assert predicted.stdout.startswith("Predicted from down_columns (100.0%)\n")
+    assert "pmuscope[tune]" in pmuscope(*arguments, status=1, **options).stderr
+
+
 def test_a_parallel_build_is_linked_checked_and_timed(tune, tmp_path):
     (tmp_path / "space.toml").write_text("[choices.a]\nb = '-mllvm -polly -mllvm -polly-parallel -lgomp'")
     options = ["--space", tmp_path / "space.toml", "--repeat", 2, "--function", "down_columns"]
     result = pmuscope_json(*tune, LOOPS, *options)
+    assert result["functions"] == [{"function": "down_columns", "share": 1}]
     [tried] = result["tried"]
     assert tried["flags"] == [*POLLY, "-mllvm", "-polly-parallel", "-lgomp"] and tried["same_output"] is True
     assert tried["predicted_speedup"] > 0 and tried["speedup"] > 0 and result["output_checked"]
@@ -67,6 +78,7 @@ def test_without_a_gain_the_baseline_is_kept(tune, tmp_path):
     result = pmuscope(*tune, MOODY, *moods(tmp_path, "WRONG", "UNUSED"))
     assert result.stdout.endswith("Keep:\n-O3\n") and "Dropped -O3 -DWRONG" in result.stdout
     assert "never measured 2 of the combinations" in result.stderr and "go unchecked" in result.stderr
+    assert "--ignore-lines" in result.stderr
 
 
 def test_a_program_with_its_own_makefile_is_left_built_as_recommended(tune, tmp_path):
