@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from collector.errors import CommandError, PmuscopeError
 from collector.profile.info import Machine, RecordingInfo
+from collector.tracing.following import Follower
 from collector.tracing.tool import valgrind_command
 
 if TYPE_CHECKING:
@@ -53,11 +54,12 @@ def trace_command(
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
         )
         started(pid)
-        from collector.tracing.result import profile_of  # NumPy loads while the command runs
+        from collector.tracing.result import profile_of, read_trace  # NumPy loads while the command runs
 
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        info.end, info.exit_status = time.time_ns(), status if status >= 0 else 128 - status
-        return profile_of(file, argv, info, SHORTEST_SLICE)
+        follower = Follower(file.fileno(), pid)
+        trace = read_trace(follower.read, SHORTEST_SLICE, seed)
+        info.end, info.exit_status = follower.end, follower.status
+        return profile_of(trace, argv, info)
 
 
 def _check_runnable(name: str) -> None:

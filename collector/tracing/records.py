@@ -3,9 +3,9 @@
 import enum
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,13 +78,13 @@ class Batch:
     """Processes, as is `begun`."""
 
 
-def read_batches(file: IO[bytes]) -> Iterator[Batch]:
+def read_batches(read: Callable[[int], bytes]) -> Iterator[Batch]:
     """At least one batch. A last record that is cut short is left out."""
     bodies: dict[int, list[memoryview]] = defaultdict(list)
     held = 0
-    while len(head := file.read(_HEAD.size)) == _HEAD.size:
+    while len(head := read(_HEAD.size)) == _HEAD.size:
         kind, size = _HEAD.unpack(head)
-        if len(body := file.read(size)) < size:
+        if len(body := read(size)) < size:
             break
         bodies[kind].append(memoryview(body))
         if (held := held + size) >= _BATCH_BYTES:

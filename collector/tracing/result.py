@@ -3,10 +3,9 @@
 import os
 import shlex
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import IO
 
 from collector.binaries.symbolizer import Symbolizer
 from collector.errors import CommandError, PmuscopeError
@@ -19,11 +18,15 @@ from collector.tracing.trace import MOST_TASKS, Trace
 _EVEX_PREFIX = 0x62
 
 
-def profile_of(file: IO[bytes], argv: Sequence[str], info: RecordingInfo, shortest_slice: int) -> Profile:
-    info.target = as_text(os.fsencode(shlex.join(argv)))
-    trace = Trace(shortest_slice, info.seed)
-    for batch in read_batches(file):
+def read_trace(read: Callable[[int], bytes], shortest_slice: int, seed: int | None) -> Trace:
+    trace = Trace(shortest_slice, seed)
+    for batch in read_batches(read):
         trace.add(batch)
+    return trace
+
+
+def profile_of(trace: Trace, argv: Sequence[str], info: RecordingInfo) -> Profile:
+    info.target = as_text(os.fsencode(shlex.join(argv)))
     _explain_gaps(trace, argv[0], info)
     with closing(Symbolizer(live=False)) as symbolizer:
         profile = assemble(trace, symbolizer.resolve, info)

@@ -15,6 +15,7 @@ from collector.profile.reader import read_profile
 from collector.profile.writer import ProfileWriter
 from collector.tracing import command, records, result, tool, trace
 from collector.tracing.command import trace_command
+from collector.tracing.following import Follower
 from tests.support import require_program
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="x86-64 code")
@@ -170,16 +171,31 @@ def test_no_valgrind_and_no_cache_name_the_remedy(program, monkeypatch, tmp_path
 
 
 def test_a_record_that_is_cut_short_is_left_out():
-    (batch,) = records.read_batches(io.BytesIO(np.array([0, 0, 4, 4000, 1, 2], np.uint32).tobytes()))
+    (batch,) = records.read_batches(io.BytesIO(np.array([0, 0, 4, 4000, 1, 2], np.uint32).tobytes()).read)
     assert (batch.begun, batch.ended, len(batch.slices)) == (1, 0, 0)
+
+
+def test_the_raw_file_is_freed_while_the_command_runs():
+    """The command waits for the space to come back before it writes its last byte."""
+    script = (
+        'head -c 9000000 /dev/zero | tr "\\0" x >>$0; '
+        "for i in $(seq 500); do [ $(stat -Lc %b $0) -lt 4000 ] && printf y >>$0 && exit 3; sleep 0.02; done"
+    )
+    with open(os.memfd_create("trace"), "rb") as file:
+        argv = ["sh", "-c", script, f"/proc/{os.getpid()}/fd/{file.fileno()}"]
+        follower = Follower(file.fileno(), os.posix_spawnp("sh", argv, os.environ))
+        assert b"".join(iter(lambda: follower.read(100_000), b"")) == b"x" * 9_000_000 + b"y"
+    assert follower.status == 3
 
 
 def test_many_processes_are_added_up_in_bounded_tables(program, monkeypatch):
     raw = []
-    monkeypatch.setattr(result, "read_batches", lambda file: raw.append(file.read()) or again())
+    monkeypatch.setattr(
+        result, "read_batches", lambda read: raw.append(b"".join(iter(lambda: read(1 << 16), b""))) or again()
+    )
 
     def again():
-        return records.read_batches(io.BytesIO(raw[0]))
+        return records.read_batches(io.BytesIO(raw[0]).read)
 
     monkeypatch.setattr(command, "SHORTEST_SLICE", 100)
     monkeypatch.setattr(trace, "MOST_SLICES", 8)
@@ -187,7 +203,7 @@ def test_many_processes_are_added_up_in_bounded_tables(program, monkeypatch):
     monkeypatch.setattr(records, "_BATCH_BYTES", 20_000)
     monkeypatch.setattr(trace, "MOST_TASKS", 2)
     monkeypatch.setattr(trace, "MOST_HISTORIES", 50)
-    folded = result.profile_of(io.BytesIO(), ["sh"], RecordingInfo("trace", seed=1), 100)
+    folded = result.profile_of(result.read_trace(io.BytesIO().read, 100, 1), ["sh"], RecordingInfo("trace"))
 
     assert len(list(again())) > 10
     for name in ("trace_slices", "trace_instructions"):
