@@ -16,6 +16,9 @@ _BUILD_NOISE = re.compile(
     rf" \[clone [^\]]*\]| \((?:{_CLONE})+\)$|(?:{_CLONE})+$|::h[0-9a-f]{{16}}\b|\[[0-9a-f]{{15,16}}\]"
 )
 _LIBRARY_VERSION = re.compile(r"(?:-[\d.]+)?\.so(?:\.\d+)*$")
+_JIT = "[jit]"
+_INJECTED_JIT = re.compile(r"jitted-\d+-\d+\.so")
+"""`perf inject --jit` writes one for each function."""
 _BY_OFFSET = re.compile(r"\+0x[0-9a-f]+(?: \(.*\))?$")
 
 
@@ -33,8 +36,8 @@ def stable_name(function: str) -> str:
 
 
 def _family(module: Module) -> str:
-    if module.kind == ModuleKind.JIT:
-        return "[jit]"  # The path holds a process ID.
+    if module.kind == ModuleKind.JIT or _INJECTED_JIT.fullmatch(module.short_name):
+        return _JIT  # The path holds a process ID.
     return _LIBRARY_VERSION.sub(".so", module.short_name.removesuffix(" (deleted)"))
 
 
@@ -62,7 +65,7 @@ class Matcher:
             # An offset means nothing in another build.
             builds = self._builds[family]
             function = module.short_name + function if len(builds) == 1 and "" not in builds else UNKNOWN
-        return Subject(function, module.name)
+        return Subject(function, _JIT if family == _JIT else module.name)
 
     def sample_rows(self, profile: Profile) -> Integers:
         function = profile.locations.function[profile.samples.location]

@@ -28,6 +28,7 @@ PF_X = 1
 SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 7, 8, 9, 11
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 _MAGIC = b"\x7fELF"
+_ET_DYN = 3
 _NT_GNU_BUILD_ID = 3
 _ARCHITECTURES = {3: "i386", 40: "arm", 62: "x86_64", 183: "aarch64"}
 
@@ -95,14 +96,18 @@ class Elf:
             raise NotElfError(has_magic=True)
         self.is_64_bit = header[4] == 2
         self.order = "<" if header[5] == 1 else ">"
-        layout = "18xH4x8xQQ6x5H" if self.is_64_bit else "18xH4x4xII6x5H"
-        machine, segments_at, sections_at, _, segments, _, sections, names = struct.unpack_from(
+        layout = "16xHH4x8xQQ6x5H" if self.is_64_bit else "16xHH4x4xII6x5H"
+        kind, machine, segments_at, sections_at, _, segments, _, sections, names = struct.unpack_from(
             self.order + layout, header
         )
         self.architecture: str = _ARCHITECTURES.get(machine, f"machine {machine}")
         self.segments = self._read_segments(segments_at, segments)
-        self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
         self.sections = self._read_sections(sections_at, sections, names)
+        self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
+        # `perf inject --jit` has written libraries without a segment, and with one that ends too soon.
+        text = self.section(b".text") if kind == _ET_DYN and segments <= 1 else None
+        if text and not self.load_at(text.address + text.size - 1):
+            self.loads = [Segment(PT_LOAD, PF_X, text.offset, text.address, text.size, text.size)]
 
     def note_damage(self, fault: str) -> None:
         self.damage = self.damage or fault

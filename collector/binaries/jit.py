@@ -143,7 +143,12 @@ class JitNames:
             else:
                 if not (fault := _fault(file, writer)):
                     return self._files.put(pid, file)
-            self._warn(f"{path} {fault}, so JIT code has no names; remove it and restart the program")
+            remedy = (
+                "remove it and restart the program"
+                if self._roots
+                else "if you trust it, copy it to DIR/tmp and give --symfs DIR"
+            )
+            self._warn(f"{path} {fault}, so JIT code has no names; {remedy}")
             return None
         # A runtime may remove its map as it exits.
         held = self._files.get(pid)

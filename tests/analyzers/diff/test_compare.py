@@ -159,6 +159,15 @@ def test_jit_code_is_matched_across_processes():
     assert len(compare([run(1), run(2)], [run(3), run(4)]).events[0].rows) == 3
 
 
+def test_the_libraries_of_perf_inject_are_one_binary():
+    def run(pid):
+        tiers = (make_profile({"fib": 500}, binary=b"/w/jitted-%d-%d.so" % (pid, n)) for n in range(pid))
+        return together(*tiers)
+
+    (row,) = compare([run(1)], [run(2)]).events[0].rows
+    assert (row.function, row.binary, row.samples_before, row.samples_after) == ("fib", "[jit]", 500, 1000)
+
+
 @pytest.mark.parametrize(
     ("name", "stable"),
     [

@@ -142,3 +142,11 @@ def test_a_recording_s_map_is_found_under_symfs(tmp_path):
     (tmp_path / "tmp").mkdir()
     (tmp_path / "tmp/perf-77.map").write_text("1000 10 recorded\n")
     assert names(Symbolizer(live=False, symfs=tmp_path), anonymous(77), [0x1000]) == ["recorded"]
+
+
+def test_a_recording_s_refused_map_can_be_copied(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    (tmp_path / "tmp/perf-77.map").symlink_to("elsewhere")
+    symbolizer = Symbolizer(live=False, symfs=tmp_path)
+    assert names(symbolizer, anonymous(77), [0x1000]) == [UNKNOWN]
+    assert "copy it" in symbolizer.warnings[0]

@@ -178,6 +178,15 @@ def test_perf_s_own_cache_serves_as_symfs(program, offset, tmp_path):
     assert names(Symbolizer(live=False, symfs=tmp_path / "debug"), recorded, [offset]) == ["hot_loop"]
 
 
+@pytest.mark.parametrize("segments", [0, 1])
+def test_a_library_whose_segments_miss_its_code(program, offset, segments):
+    """As `perf inject --jit` has written them."""
+    data = bytearray(program.read_bytes())
+    data[16], data[56], data[64] = 3, segments, 1  # The file's type, its segments, and the first one's type.
+    program.write_bytes(data)
+    assert names(Symbolizer(live=False), mapping(program), [offset]) == ["hot_loop"]
+
+
 def test_a_padded_build_id_matches(build):
     program = build("named", "-Wl,--build-id=md5")
     recorded = MappedFile(os.fsencode(program), build_id=build_id_of(program) + "0" * 8)
