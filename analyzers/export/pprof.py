@@ -172,7 +172,7 @@ class _Encoder:
     def _add_mappings(self, module: Integers, address: Integers, offset: Integers) -> Integers:
         """Returns each location's mapping. pprof takes the first for the program, so those lead."""
         modules = self._profile.modules
-        rank = np.array([m.kind != ModuleKind.ELF or is_library(m) for m in modules], np.int64)
+        rank = np.array([is_library(m) if m.kind == ModuleKind.ELF else 2 for m in modules], np.int64)
         _, shift = np.unique(address - offset, return_inverse=True)
         firsts, mapping = distinct_rows([rank[module], module, shift])
         lowest, highest = address[firsts], address[firsts]

@@ -70,8 +70,11 @@ def summarize(profile: Profile, description: Description, batch: Any) -> Profile
     are_summed = any(losses.lost_in_all for losses in all_losses)
     for event, losses in zip(info.events, all_losses, strict=False):
         event.lost, event.throttles = losses.lost_in_all if are_summed else losses.lost, losses.throttles
-    if len(samples):
-        info.start, info.end = int(samples.time.min()), int(samples.time.max())
+    # An event may be recorded without times, and `perf record --off-cpu` gives its samples negative ones.
+    is_timed = samples.time > (description.time_shift or 0)
+    if is_timed.any():
+        info.end = int(samples.time.max())
+        info.start = int(samples.time.min(initial=info.end, where=is_timed))
     info.warnings += [line for event in info.events for line in caveats(event)]
     info.warnings += _layout_warnings(info.events, description.attributes)
     info.warnings += short_stack_warnings(batch.short_stacks, batch.unwound_stacks)

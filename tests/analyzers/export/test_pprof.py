@@ -82,6 +82,13 @@ def test_kernel_addresses_and_missing_symbols(tmp_path):
     assert "0xffffffff81000000" in go_pprof(tmp_path, data, "-raw")
 
 
+def test_a_library_is_named_as_the_program_before_the_kernel_is():
+    kernel = replace(make_profile({"read": 9}), modules=[Module(ModuleKind.KERNEL, b"[kernel.kallsyms]")])
+    library = make_profile({"run": 1}, binary=b"/lib/libjvm.so")
+    message = decode(encode_pprof(merge([kernel, library], kernel.info)))
+    assert message.string_table[message.mapping[0].filename] == "/lib/libjvm.so"
+
+
 def test_types_that_would_collide_stay_apart():
     message = decode(encode_pprof(joined(*(make_profile({"f": 1}, event=name) for name in ("a-b", "a:b")))))
     assert [message.string_table[kind.type] for kind in message.sample_type] == ["a_b", "a_b_"]

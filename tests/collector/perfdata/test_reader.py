@@ -156,6 +156,11 @@ def test_events_that_cannot_be_told_apart_are_warned_of(read):
     assert "all count as cpu-clock" in profile.info.warnings[0]
 
 
+def test_samples_without_a_real_time_do_not_stretch_the_recording(read):
+    info = read(files.file_format([sample(0, 7, 1), *TEN, sample(2**64 - 2**32, 7, 1)])).info
+    assert (info.start, info.end, info.events[0].samples) == (10, 19, 12)
+
+
 def test_a_span_needs_the_time_of_day(read):
     with pytest.raises(PmuscopeError, match="-k monotonic"):
         read(files.file_format(TEN), since="1h")
