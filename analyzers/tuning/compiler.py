@@ -26,7 +26,11 @@ def run_build(command: Command) -> bytes:
     outcome = run(command, BUILD_SECONDS)
     if outcome.status != 0:
         lines = outcome.message.splitlines()
-        errors = [line for line in lines if re.search("error:|undefined reference|Unknown command", line)]
+        errors = [
+            line
+            for line in lines
+            if re.search("error:|undefined reference|multiple definition|Unknown command", line)
+        ]
         cause = errors[0] if errors else lines[-1] if lines else f"it {outcome.ending}"
         raise BuildError(f"the build failed: {cause}", outcome.message)
     return outcome.stdout
@@ -48,16 +52,15 @@ class Compiler:
     def __post_init__(self) -> None:
         if not shutil.which(self.path):
             raise PmuscopeError(f"{self.path} is not installed; install clang, or name one with --clang")
+        if "clang" not in self.version:
+            raise PmuscopeError(f"{self.path} is not clang; name a clang with --clang")
 
     def __call__(self, *arguments: str | Path) -> bytes:
         return run_build([self.path, *arguments])
 
     @cached_property
     def version(self) -> str:
-        version = self("--version").decode(errors="replace").partition("\n")[0]
-        if "clang" not in version:
-            raise PmuscopeError(f"{self.path} is not clang; name a clang with --clang")
-        return version
+        return self("--version").decode(errors="replace").partition("\n")[0]
 
     @cached_property
     def has_polly(self) -> bool:

@@ -20,6 +20,7 @@ PLAIN = (
     "-fno-vectorize",
     "-fno-slp-vectorize",
     "-ffp-contract=off",
+    "-w",  # a loop pragma that these flags defeat must not fail the user's -Werror
 )
 UNOPTIMIZED = ("-O0",)
 HOT_SHARE = 0.9

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from analyzers.tuning.compiler import Compiler, file_digest, run_build
+from analyzers.tuning.compiler import BuildError, Compiler, file_digest, run_build
 from analyzers.tuning.processes import Command
 from analyzers.tuning.space import Flags
 from collector.profile import PmuscopeError
@@ -109,7 +109,11 @@ class Program:
             elif not word.endswith((".cc", ".cpp", ".s", ".S")):
                 options.append(word)
         emit = ["-g0", "-Qunused-arguments", "-fno-discard-value-names", "-S", "-emit-llvm", "-o", "-"]
-        return [
-            self.compiler(*options, source, *flags, *emit).decode(errors="replace")
-            for source in dict.fromkeys(path.absolute() for path in sources)
-        ]
+        try:
+            return [
+                self.compiler(*options, source, *flags, *emit).decode(errors="replace")
+                for source in dict.fromkeys(path.absolute() for path in sources)
+            ]
+        except BuildError as error:
+            remedy = "; FILE.c is also read without --build, so give its -I and -D after `--`"
+            raise BuildError(f"{error}{remedy * bool(self.build_template)}", error.output) from None

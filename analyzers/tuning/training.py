@@ -104,7 +104,10 @@ def build_corpus(
         progress(len(entries) * total + done, len(workshops) * total)
 
     for workshop in workshops:
-        entries.append(Entry(workshop, space, instruments, built))
+        try:
+            entries.append(Entry(workshop, space, instruments, built))
+        except BuildError as error:
+            raise BuildError(f"{workshop.name}: {error}", error.output) from None
     return entries
 
 

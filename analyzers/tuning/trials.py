@@ -108,7 +108,7 @@ def hold_contest(
     def run_baseline() -> ExpectedOutput:
         nonlocal expected
         outcome = run(program.prepare(baseline_flags), rules.timeout or 600)
-        require_success(outcome, "the baseline")
+        require_success(outcome, "the baseline", "give it less to do, or raise --timeout")
         baseline.times.append(outcome.seconds)
         expected = expected or ExpectedOutput(outcome, rules.ignored)
         expected.learn(outcome)
@@ -143,9 +143,9 @@ def hold_contest(
     return Contest(baseline, tried, best, output)
 
 
-def require_success(outcome: Outcome, name: str) -> None:
+def require_success(outcome: Outcome, name: str, if_stopped: str = "give it less to do") -> None:
     if outcome.status is None:
-        raise PmuscopeError(f"{name} {outcome.ending}, at the limit on time or output; give it less to do")
+        raise PmuscopeError(f"{name} {outcome.ending}, at the limit on time or output; {if_stopped}")
     if outcome.status:
         said = f" and said '{outcome.message.splitlines()[-1][:200]}'" if outcome.message else ""
         raise PmuscopeError(f"{name} {outcome.ending}{said}; it must run to status 0 before it can be tuned")
