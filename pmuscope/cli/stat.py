@@ -1,6 +1,7 @@
 """`pmuscope stat`"""
 
 import contextlib
+import io
 import math
 import statistics
 import sys
@@ -13,6 +14,7 @@ from typing import Any, TextIO
 import click
 
 from analyzers.student import t_95
+from collector.errors import PmuscopeError
 from collector.events.model import EventGroup
 from collector.recording.counting import Counters, unseen_time
 from collector.recording.meters import Count
@@ -155,6 +157,8 @@ def command(
     intervals: list[dict[str, Any]] = []
     selection, status = None, 0
     stream = sys.stderr if subject.argv else sys.stdout
+    output = None if output == Path("-") else output  # as in perf
+    cut_short = None
     with contextlib.ExitStack() as stack:
         # Opened to append, so that a run which fails to start leaves an earlier result in place.
         file = stack.enter_context(output.open("a", errors="backslashreplace")) if output else stream
@@ -166,29 +170,62 @@ def command(
         def on_interval(at: float, seconds: float, counts: list[EventCount]) -> None:
             assert selection
             summary = {"time": at, **_summarize([_Result(selection.groups, counts, seconds)])}
-            if output_format == "text":
-                _print_text(f"at {at:.3f} s", summary, file)
-            else:
-                intervals.append(summary)
+            _add_interval(summary, intervals, output_format, file)
 
-        while len(results) < repeat and not (status or (results and signals.received)):
-            with Run(subject) as run:
-                signals.pass_to(run)
-                if selection is None:
-                    selection = select_events(groups, cpu_wide=not run.target.follows_tasks)
-                    for notice in selection.notices:
-                        say(notice)
-                with Counters(run.target, selection.groups) as counters:
-                    seconds = _count(run, counters, interval and interval / 1000, on_begin, on_interval)
-                    results.append(
-                        _Result(selection.groups, event_counts(counters, counters.read()), seconds)
-                    )
-                    warn(*unseen_time(run.target, counters.events, counters.read()))
-                status = run.status()
+        while len(results) < repeat and not cut_short:
+            try:
+                with Run(subject) as run:
+                    signals.pass_to(run)
+                    if selection is None:
+                        selection = select_events(groups, cpu_wide=not run.target.follows_tasks)
+                        for notice in selection.notices:
+                            say(notice)
+                    with Counters(run.target, selection.groups) as counters:
+                        seconds = _count(run, counters, interval and interval / 1000, on_begin, on_interval)
+                        result = _Result(selection.groups, event_counts(counters, counters.read()), seconds)
+                        warn(*unseen_time(run.target, counters.events, counters.read()))
+                    status = run.status()
+            except PmuscopeError:
+                if results:
+                    _print_result(run.target.description, results, intervals, output_format, file)
+                raise
+            cut_short = _why_cut_short(subject, seconds, status, signals.received)
+            # Part of a run would pull the mean down.
+            if not (cut_short and results):
+                results.append(result)
         _print_result(run.target.description, results, intervals, output_format, file)
     if len(results) < repeat:
-        warn(f"stopped after {len(results)} of {repeat} runs, since the last ended with status {status}")
+        warn(f"stopped after {len(results)} of {repeat} runs, since {cut_short}")
     sys.exit(status)
+
+
+def _why_cut_short(subject: Subject, seconds: float, status: int, was_signalled: bool) -> str | None:
+    if was_signalled:
+        return "a signal arrived"
+    if seconds >= (subject.duration or math.inf):
+        return None  # whatever status our SIGTERM left
+    if not subject.argv:
+        return "the processes ended"
+    return f"the command ended with status {status}" if status else None
+
+
+def _add_interval(
+    span: dict[str, Any], intervals: list[dict[str, Any]], output_format: str, file: TextIO
+) -> None:
+    if output_format == "text":
+        _print_text(f"at {span['time']:.3f} s", span, file)
+    elif output_format == "csv":
+        _print_csv(span, file, with_header=not intervals)
+        intervals[:] = [span]  # only JSON needs them all
+    else:
+        intervals.append(span)
+
+
+def _print_csv(span: dict[str, Any], file: TextIO, *, with_header: bool) -> None:
+    text = io.StringIO()
+    print_csv([{"time": span.get("time"), **row} for row in span["events"] + span["metrics"]], _COLUMNS, text)
+    file.writelines(text.getvalue().splitlines(keepends=True)[not with_header :])
+    file.flush()
 
 
 def _print_result(
@@ -198,11 +235,7 @@ def _print_result(
     if output_format == "json":
         print_json({"target": target, "runs": len(results), **summary, "intervals": intervals}, file)
     elif output_format == "csv":
-        spans = [*intervals, summary]
-        rows = [
-            {"time": span.get("time"), **row} for span in spans for row in span["events"] + span["metrics"]
-        ]
-        print_csv(rows, _COLUMNS, file)
+        _print_csv(summary, file, with_header=not intervals)
     else:
         runs = f", mean of {len(results)} runs" * (len(results) > 1)
         _print_text(f"{target}: {summary['seconds']:.3f} s{runs}", summary, file)

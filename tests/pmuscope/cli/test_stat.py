@@ -64,3 +64,32 @@ def test_a_failed_start_keeps_an_earlier_result(tmp_path):
     assert "cycles" in one_line(result)
     pmuscope("stat", "-o", tmp_path / "counts", "--", "no-such-program", status=127)
     assert (tmp_path / "counts").read_text() == "earlier"
+
+
+def test_a_run_that_fails_is_left_out_of_the_mean(stat, build, tmp_path):
+    script = f"mkdir {tmp_path}/ran || exit 3; exec {build('faults')} 10000"
+    result = stat("-e", "page-faults", "-r", 3, "--", "sh", "-c", script, status=3)
+    assert (result["runs"], result["events"][0]["value"]) == (1, pytest.approx(10_000, abs=500))
+
+
+def test_a_run_that_cannot_start_keeps_those_before(stat, tmp_path):
+    (tmp_path / "once").write_text('#!/bin/sh\nrm "$0"')
+    (tmp_path / "once").chmod(0o755)
+    assert stat("-e", "page-faults", "-r", 3, "--", tmp_path / "once", status=127)["runs"] == 1
+
+
+def test_a_command_that_the_duration_ends_is_repeated(stat):
+    assert stat("-e", "page-faults", "-r", 2, "--duration", 0.05, "--", "sleep", 60, status=143)["runs"] == 2
+
+
+def test_intervals_in_csv_arrive_while_the_command_runs(tmp_path):
+    path = tmp_path / "counts"
+    script = f"until [ $(wc -l < {path}) -gt 2 ]; do sleep 0.01; done"
+    pmuscope("stat", "-e", "faults", "-I", 10, "--format", "csv", "-o", path, "sh", "-c", script, timeout=60)
+    *spans, total = csv.DictReader(path.read_text().splitlines())
+    assert (total["time"], int(total["value"])) == ("", sum(int(span["value"]) for span in spans))
+
+
+def test_a_dash_is_no_file(tmp_path):
+    assert "page-faults" in pmuscope("stat", "-e", "page-faults", "-o", "-", "true", cwd=tmp_path).stderr
+    assert not (tmp_path / "-").exists()
