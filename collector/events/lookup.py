@@ -31,7 +31,8 @@ def generic_event(name: str, found: generic.GenericEvent, pmus: Pmus) -> Event:
 
 def _simple_event(name: str, pmus: Pmus) -> Event | None:
     if found := generic.find_generic(name):
-        return generic_event(name, found, pmus)
+        # perf takes L2 for the last level, which on most CPUs is another cache.
+        return generic_event(found.name if name.startswith("l2") else name, found, pmus)
     if raw := RAW.fullmatch(name):
         if pmus.hybrid:
             return event_on(pmus.cores, {name: None}, name, pmus)

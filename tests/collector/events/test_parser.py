@@ -228,3 +228,7 @@ def test_shown_names_parse_to_the_same_events(intel, groups, letters):
         assert one(event.name, intel) == event
         if not event.levels_named:
             assert one(event.user_only().name, intel) == event.user_only()
+
+
+def test_the_last_level_cache_is_never_shown_as_the_second(sysfs):
+    assert one("L2-misses:u", sysfs("amd")).name == "llc-load-misses:u"
