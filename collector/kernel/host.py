@@ -11,7 +11,6 @@ PMUS = Path("/sys/bus/event_source/devices")
 
 class Capability(enum.IntEnum):
     IPC_LOCK = 14
-    SYS_PTRACE = 19
     SYS_ADMIN = 21
     PERFMON = 38
 

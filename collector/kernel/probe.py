@@ -81,18 +81,19 @@ def negotiate(
 
     Some open only behind their group's `leader`, as Intel's top-down events do behind `slots`.
     """
-    candidate, fields = event, sampling or {}
-    while True:
-        refusals = []
-        for precise in _precisions(event, bool(sampling)):
+    fields, refusals = sampling or {}, []
+    for candidate in [event] if event.levels_named or cpu_wide else [event, event.user_only()]:
+        for order, precise in enumerate(_precisions(event, bool(sampling))):
             trial = replace(candidate, precise=precise)
             refusal = _try([trial], fields, cpu_wide)
             if not refusal or (leader and not _try([leader, trial], fields, cpu_wide)):
                 return trial
-            refusals.append(refusal)
-        if refusals[0].reason != "permission" or candidate.levels_named or cpu_wide:
-            raise Refusal(event.name, refusals[0].reason, refusals[0].advice)
-        candidate = event.user_only()
+            refusals += [refusal] * (not order)
+        if refusals[-1].reason != "permission":
+            break
+    # PMUs such as msr cannot leave the kernel out, so their refusal to do that is not the cause.
+    cause = refusals[0 if event.kind == EventKind.OTHER else -1]
+    raise Refusal(event.name, cause.reason, cause.advice)
 
 
 def sharpen(group: Sequence[Event], asked: Sequence[Event], sampling: Attr, *, cpu_wide: bool) -> list[Event]:

@@ -1,9 +1,10 @@
 import csv
 import json
+import os
 
 import pytest
 
-from tests.support import one_line, pmuscope, require_privilege
+from tests.support import one_line, pmuscope, require_privilege, unprivileged
 
 
 @pytest.fixture
@@ -93,3 +94,10 @@ def test_intervals_in_csv_arrive_while_the_command_runs(tmp_path):
 def test_a_dash_is_no_file(tmp_path):
     assert "page-faults" in pmuscope("stat", "-e", "page-faults", "-o", "-", "true", cwd=tmp_path).stderr
     assert not (tmp_path / "-").exists()
+
+
+@pytest.mark.hardware
+@pytest.mark.skipif(not os.path.exists("/sys/bus/event_source/devices/msr"), reason="this CPU has no msr PMU")
+def test_a_pmu_that_cannot_leave_the_kernel_out_asks_for_privilege():
+    result = pmuscope("stat", "-e", "msr/tsc/", "--", "true", prefix=unprivileged(), status=125)
+    assert "CAP_PERFMON" in one_line(result)
