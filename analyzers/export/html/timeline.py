@@ -16,7 +16,7 @@ SERIES = 5
 
 def build(profile: Profile, event: int) -> Html:
     samples = profile.samples.take(profile.samples.event == event)
-    time = samples.time - samples.time.min()
+    time = (samples.time - samples.time.min()).astype(np.uint64)  # Damaged times can span more than int64.
     moments = int(np.count_nonzero(np.diff(time))) + 1
     if moments == 1:
         return note("The samples all have the same time, or none.")

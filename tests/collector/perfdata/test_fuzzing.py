@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from analyzers.export.html.page import render_page
 from analyzers.hotspots import hotspots
 from collector.errors import PmuscopeError
 from collector.perfdata.reader import read_perf_data
@@ -51,3 +52,8 @@ def test_mutations_never_crash(tmp_path, kind):
         assert sum(ranking.samples for ranking in rankings) == len(profile.samples)
         assert all(0 <= row.share <= 1 for ranking in rankings for row in ranking.rows)
     assert readable > RUNS / 2
+
+
+def test_times_too_far_apart_to_subtract_are_still_drawn(tmp_path):
+    (tmp_path / "perf.data").write_bytes(files.file_format([files.sample(t, 7, 1) for t in (5, 9, 2**63)]))
+    assert 'class="timeline"' in render_page(read_perf_data(tmp_path / "perf.data"))
