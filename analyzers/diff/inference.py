@@ -170,7 +170,7 @@ def _steady_rows(runs: Runs, least_excess: float) -> Mask:
     is_solid = runs.samples.mean(axis=0) >= _MIN_PEER_SAMPLES
 
     def squares(rows: Mask) -> Floats:
-        return np.square(runs.cost - expected * runs.speed(rows)).sum(axis=0)
+        return np.asarray(np.square(runs.cost - expected * runs.speed(rows)).sum(axis=0))
 
     steady = rest = np.ones(len(level), bool)
     for _ in range(_MOST_ERRATIC_ROWS if runs.degrees else 0):
