@@ -8,6 +8,8 @@ from analyzers.branches.monitor import PHASE_SHIFT, PHASE_SIGMAS
 from analyzers.branches.series import FEWEST_SLICES, Series
 
 _SHORTEST_PHASE = 0.02
+_SLICES_TO_SHOW_RIPPLE = 16
+"""With fewer, real shifts can pass for ripple, so they do not show that a run is steady."""
 _MEDIAN_STEP_IN_SIGMAS = 0.954  # of the difference of two normal values
 
 
@@ -40,10 +42,18 @@ def find_phases(series: Series) -> list[Phase]:
             & (np.minimum(length[:-1], length[1:]) >= _SHORTEST_PHASE)
         )
         if apart.all():
+            # A lone slice between two levels is where one phase gave way to the next.
+            step = np.diff(missed / size)
+            is_transition = (step[:-1] * step[1:] > 0) & (length[1:-1] < 1.5 / series.slices[0])
+            apart = ~(np.append(is_transition, False) | np.append(False, is_transition))
+        if apart.all():
             break
         left = int(np.argmin(np.where(apart, np.inf, shift**2 / spread)))
         size[left] += size[left + 1]
         missed[left] += missed[left + 1]
         size, missed, start = (np.delete(column, left + 1) for column in (size, missed, start))
+    is_short_trace = not series.dispersion[0] and len(series.number) < _SLICES_TO_SHOW_RIPPLE
+    if len(size) == 1 and is_short_trace and np.ptp(series.accuracy) >= PHASE_SHIFT:
+        return []
     accuracy = np.maximum(1 - missed / size, 0)
     return list(map(Phase, start.tolist(), [*start[1:].tolist(), 1.0], accuracy.tolist()))

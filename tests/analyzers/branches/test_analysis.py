@@ -86,6 +86,22 @@ def test_start_up_code_is_not_judged():
     ]
 
 
+def first(slices):
+    return 100_000 * (np.arange(SLICES) < slices)
+
+
+def test_the_slice_in_which_a_phase_ends_is_no_phase():
+    assert (
+        len(traced([np.array([0.05] * 15 + [0.1] + [0.15] * 16 + [0] * 32)], executions=first(32)).phases)
+        == 2
+    )
+
+
+def test_a_short_trace_that_drifts_is_not_called_steady():
+    assert traced([np.resize([0.05, 0.09, 0.11, 0.15], SLICES)], executions=first(4)).phases == []
+    assert len(traced([0.05], executions=first(4)).phases) == 1
+
+
 def test_phases_of_the_whole_program():
     ripple = np.random.default_rng(1).normal(0, 0.015, SLICES)
     assert len(traced([0.2 + ripple]).phases) == 1
