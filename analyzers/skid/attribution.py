@@ -58,7 +58,9 @@ class Attributor:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.program = Program(profile)
-        self._walker = Walker(self.program, lambda module: self._samples_at[module])
+        self._walker = Walker(
+            self.program, lambda module: self._samples_at[module], cache(self._executions_at)
+        )
         self._locate = cache(self.program.locate)
         self._architecture = profile.info.machine.architecture or "x86_64"
 
@@ -151,6 +153,15 @@ class Attributor:
                 counts[location]
             )
         return found
+
+    def _executions_at(self, module: int) -> dict[int, int]:
+        """Empty unless a trace was given with the samples."""
+        profile = self.profile
+        if (table := profile.tables.get("trace_instructions")) is None:
+            return {}
+        counts = sum_by(table["location"], table["executions"], len(profile.locations))
+        ran = (counts > 0) & (profile.location_module == module)
+        return dict(zip(profile.locations.address[ran].tolist(), counts[ran].tolist(), strict=True))
 
     @property
     def _dead_end(self) -> str:

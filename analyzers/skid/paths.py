@@ -11,7 +11,7 @@ from analyzers.code.instructions import Kind
 from analyzers.code.program import Place, Program
 from analyzers.skid.causes import Cause
 from analyzers.skid.model import SkidModel
-from analyzers.skid.traffic import Traffic
+from analyzers.skid.traffic import traffic_of
 from analyzers.skid.waits import awaited_divisions, is_fused
 from collector.profile.model import NO_ADDRESS
 
@@ -20,6 +20,8 @@ _UNLIKELY = 0.01
 _MOST_STRETCHES = 48
 _MOST_WAYS_IN = 12
 
+ByAddress = Callable[[int], Mapping[int, int]]
+"""A module's counts."""
 History = tuple[tuple[Place, Place], ...]
 """Taken branches as (from, to), newest first."""
 
@@ -53,11 +55,12 @@ class _Step(NamedTuple):
 
 
 class Walker:
-    def __init__(self, program: Program, samples_at: Callable[[int], Mapping[int, int]]) -> None:
-        """`samples_at` gives a module's sample counts by address."""
+    def __init__(self, program: Program, samples_at: ByAddress, executions_at: ByAddress) -> None:
         self._program = program
         self._stacks_are_whole = program.profile.info.call_graph in ("dwarf", "lbr")
-        self._traffic = cache(lambda module, graph: Traffic(graph, samples_at(module)))
+        self._traffic = cache(
+            lambda module, graph: traffic_of(graph, samples_at(module), executions_at(module))
+        )
         self._within = cache(self._steps_within)
         self._returns = cache(self._returns_to)
         self._divisions = cache(lambda module, graph: awaited_divisions(graph, samples_at(module)))
@@ -101,7 +104,7 @@ class Walker:
             for user, division in self._divisions(each.last.module, each.last.graph).items()
             if 0 <= (back := each.last.position - user) < each.length
             # Floating-point work after the user is slow enough to earn its own samples.
-            and (each.distance + back <= 1 or not each.last.graph.instructions[user].kind & Kind.VECTOR)
+            and (each.distance + back <= 1 or not each.last.graph.instructions[division].kind & Kind.VECTOR)
         ]
 
     def _mispredicted(self, landing: Place, history: History) -> list[Stretch]:

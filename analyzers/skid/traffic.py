@@ -1,4 +1,4 @@
-"""How much each path into a join is used, as far as samples and the graph's shape can tell."""
+"""How much each path into a join is used, as far as a trace, or samples and the graph's shape, can tell."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -40,3 +40,34 @@ class Traffic:
         # Which edges of a jump table close a loop depends on the order of the search alone.
         closes_loop = ways <= 2 and (source, target) in self._graph.back_edges
         return self.of_block(source) / ways * (_LOOP_TRIPS if closes_loop else 1)
+
+
+class TracedTraffic:
+    """As `Traffic`, from a trace of the same work."""
+
+    floor = 1.0
+
+    def __init__(self, graph: Graph, executions_at: Mapping[int, int]) -> None:
+        self._graph = graph
+        self._counts = [
+            executions_at.get(graph.instructions[block.start].address, 0) for block in graph.blocks
+        ]
+
+    def of_block(self, number: int) -> float:
+        return self.floor + self._counts[number]
+
+    def of_edge(self, source: int, target: int) -> float:
+        """At most what the source's other successors, where it alone leads to them, leave over."""
+        graph = self._graph
+        others = (it for it in graph.blocks[source].successors if it != target)
+        left = self._counts[source] - sum(
+            self._counts[it] for it in others if len(graph.predecessors[it]) == 1
+        )
+        return self.floor + max(min(left, self._counts[target]), 0)
+
+
+def traffic_of(
+    graph: Graph, samples_at: Mapping[int, int], executions_at: Mapping[int, int]
+) -> Traffic | TracedTraffic:
+    is_traced = graph.instructions[graph.entry].address in executions_at
+    return TracedTraffic(graph, executions_at) if is_traced else Traffic(graph, samples_at)

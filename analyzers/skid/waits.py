@@ -6,6 +6,7 @@ from analyzers.code.dependence import User, division_users
 from analyzers.code.graph import Graph
 from analyzers.code.instructions import Kind
 
+_RETIRED_TOGETHER = 4
 _NOT_ARITHMETIC = Kind.DIVIDE | Kind.STORE
 
 
@@ -27,7 +28,16 @@ def awaited_divisions(graph: Graph, samples_at: Mapping[int, int]) -> dict[int, 
         own = [user for user in floating if graph.block_of[user.position] == block]
         if _is_bound_by_divider(graph, block, own, samples_at):
             awaited |= {user.position: user.division for user in own}
-    return awaited
+    ends = {_loop_end(graph, user): division for user, division in sorted(awaited.items())}
+    return awaited | {end: division for end, division in ends.items() if end is not None}
+
+
+def _loop_end(graph: Graph, user: int) -> int | None:
+    """The loop's branch, if it retires in one group with the user, whose samples may then land after it."""
+    for position, it in enumerate(graph.instructions[user + 1 : user + _RETIRED_TOGETHER], user + 1):
+        if it.kind:
+            return position if it.kind == Kind.CONDITIONAL and it.target < it.address else None
+    return None
 
 
 def _is_bound_by_divider(graph: Graph, block: int, users: list[User], samples_at: Mapping[int, int]) -> bool:

@@ -55,15 +55,18 @@ at_\name: .quad 9f
         finish entered_once
 
         function joined
+        mark joined
         test rdi, rdi
         je 1f
+        mark left_arm
         add rax, 1
         mark left_body
         add rax, 1
         mark left_branch
         js 2f
         ret
-1:      add rbx, 1
+1:      mark right_arm
+        add rbx, 1
         mark right_body
         add rbx, 1
         mark right_branch

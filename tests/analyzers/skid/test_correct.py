@@ -76,6 +76,15 @@ def test_a_join_is_shared_by_the_weights_of_its_paths(code):
     assert (shares["left_branch"], shares["right_branch"]) == approx((0.375, 0.125), abs=0.02)
 
 
+def test_a_trace_gives_the_weights_of_a_joins_paths(code):
+    profile = code.profile(replace(BRANCH_MISSES, precise=1), {"join": 400})
+    ran = {"joined": 1000, "left_arm": 900, "right_arm": 100, "join": 1000}
+    location = np.array([list(code.address).index(mark) for mark in ran])
+    table = {"location": location, "executions": np.array(list(ran.values()))}
+    shares = code.shares(correct_skid(replace(profile, tables={"trace_instructions": table})))
+    assert (shares["left_branch"], shares["right_branch"]) == approx((0.9, 0.1), abs=0.02)
+
+
 def test_a_branch_stack_settles_a_join(code):
     for side, other in permutations(("left_branch", "right_branch")):
         shares = blamed(code, BRANCH_MISSES, {"join": 50}, branches=[(side, "join")])
@@ -125,6 +134,11 @@ def test_a_string_instruction_is_interrupted_in_its_own_course(code, event):
 def test_a_division_keeps_the_time_that_lands_on_it(code):
     """These are the landings of `remainders` in planted_later.c on AMD Zen 3."""
     assert blamed(code, CLOCK, {"division": 850, "remainder_user": 150})["division"] > 0.95
+
+
+def test_a_loops_branch_takes_nothing_from_the_division_that_it_retires_behind(code):
+    """As on Ice Lake, while the core's other thread is busy."""
+    assert blamed(code, CLOCK, {"remainder_user": 850, "division_setup": 150})["division"] > 0.97
 
 
 def test_a_remainders_user_is_found_past_a_write_to_the_quotients_register(code):
