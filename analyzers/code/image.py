@@ -10,7 +10,7 @@ from analyzers.code.instructions import Instruction, Kind
 from analyzers.code.jump_tables import resolve_jump_tables
 from collector.binaries.finder import Binary, Symbol
 from collector.profile import PmuscopeError
-from collector.profile.model import NO_ADDRESS
+from collector.profile.model import NO_ADDRESS, as_text
 
 LARGEST_FUNCTION = 4 << 20
 _RELOCATION = [("place", "u8"), ("type", "u8"), ("addend", "u8")]
@@ -39,6 +39,13 @@ class Image:
         if row not in self._symbols:
             self._symbols[row] = self.binary.function_at(address)
         return self._symbols[row]
+
+    def aliases_at(self, address: int) -> set[str]:
+        """The names of the symbols that start here, still mangled, and without their versions."""
+        table = self.binary.symbols
+        row = int(table.starts.searchsorted(address))
+        names = table.aliases(row) if row < len(table.starts) and table.starts[row] == address else []
+        return {as_text(name.partition(b"@")[0]) for name in names}
 
     def instructions(self, function: Symbol) -> list[Instruction]:
         """One symbol's own; none if it is larger than LARGEST_FUNCTION or the file lacks its bytes."""

@@ -72,7 +72,7 @@ def analyze(profile: Profile, request: Request, advance: Advance = lambda done, 
     hot_paths = paths.from_stacks(profile, stacks[1]) if stacks else []
     if not hot_paths and "trace_histories" in profile.tables:
         functions = ((decoded.module, graph) for graph, decoded in sites.graphs.items())
-        hot_paths, accuracy = paths.from_histories(profile, Arrivals(profile, functions))
+        hot_paths, accuracy = paths.from_histories(profile, Arrivals(attributor.program, functions))
 
     passages = records.passages
     if request.functions:

@@ -12,10 +12,14 @@ import numpy as np
 
 from analyzers.code.graph import Graph
 from analyzers.code.instructions import Kind
+from analyzers.code.program import Program
 from collector.profile.model import NO_INDEX, Integers, Profile
 from collector.profile.rows import sum_by
 
 _GUESSES = 8
+_MOST_TAIL_CALLS = 8
+"""In a row. Each PLT stub is one."""
+_LEAST_PART = 0.01
 
 
 class Way(enum.Enum):
@@ -42,8 +46,9 @@ def traced_counts(profile: Profile) -> Integers:
 
 
 class Arrivals:
-    def __init__(self, profile: Profile, functions: Iterable[tuple[int, Graph]]) -> None:
+    def __init__(self, program: Program, functions: Iterable[tuple[int, Graph]]) -> None:
         """`functions` are modules and their graphs. A way that leads outside them is left out."""
+        profile = program.profile
         counts = traced_counts(profile)
         ran = np.flatnonzero(counts)
         places = zip(
@@ -58,10 +63,13 @@ class Arrivals:
         self._returns: dict[Graph, list[int]] = defaultdict(list)
         self._after_call: dict[int, int] = {}
         self._indirect: dict[int, Way] = {}
-        self._entries: set[int | None] = set()
+        self._entries: dict[int, set[str]] = {}
         for module, graph in functions:
-            self._entries.add(self._at.get((module, graph.instructions[graph.entry].address)))
+            address, image = graph.instructions[graph.entry].address, program.image(module)
+            if image and (entry := self._at.get((module, address))) is not None:
+                self._entries[entry] = {graph.name} | image.aliases_at(address)
             self._add_function(module, graph)
+        self._follow_stubs()
         self._guess_indirect()
         self._add_returns()
 
@@ -92,6 +100,17 @@ class Arrivals:
     def _link(self, source: int, target: int | None, way: Way, times: float) -> None:
         if target is not None and times > 0:
             self.into[target].append(Edge(source, way, times))
+
+    def _follow_stubs(self) -> None:
+        """A PLT stub leads to the function of its name, unless that only picks a variant, as memcpy does."""
+        named: dict[str, list[int]] = defaultdict(list)
+        for entry, names in self._entries.items():
+            for name in names if not self._graph_of[entry].name.endswith("@plt") else ():
+                named[f"{name}@plt"].append(entry)
+        for source in list(self._indirect):
+            times, namesakes = self._counts[source], named.get(self._graph_of[source].name, ())
+            if len(entries := [entry for entry in namesakes if self._counts[entry] >= times]) == 1:
+                self._link(source, entries[0], self._indirect.pop(source), times)
 
     def _guess_indirect(self) -> None:
         """An instruction that ran more often than its known edges explain is some indirect branch's target,
@@ -132,14 +151,15 @@ class Arrivals:
                 elif self._graph_of[edge.source] is not callee:
                     tail_calls[self._graph_of[edge.source]].append((callee, edge.times))
 
-        def exits(graph: Graph, share: float, depth: int) -> Iterator[tuple[int, float]]:
+        def exits(graph: Graph, part: float, depth: int) -> Iterator[tuple[int, float]]:
             own = [(location, self._counts[location]) for location in self._returns[graph]]
             total = sum(times for _, times in own) + sum(times for _, times in tail_calls[graph])
-            yield from ((location, share * times / total) for location, times in own)
+            yield from ((location, part * times / total) for location, times in own)
             for other, times in tail_calls[graph] if depth else ():
-                if times > 0.01 * total:
-                    yield from exits(other, share * times / total, depth - 1)
+                if part * times > _LEAST_PART * total:
+                    yield from exits(other, part * times / total, depth - 1)
 
         for call, after in self._after_call.items():
             for callee, times in callees[call]:
-                self.into[after] += [Edge(last, Way.RETURN, n, call) for last, n in exits(callee, times, 3)]
+                ways_out = exits(callee, 1.0, _MOST_TAIL_CALLS)
+                self.into[after] += [Edge(last, Way.RETURN, times * part, call) for last, part in ways_out]

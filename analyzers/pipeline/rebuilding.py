@@ -103,5 +103,9 @@ def _calls_before(edge: Edge, calls: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def agreeing(candidates: list[Candidate], earlier: int, distance: int) -> list[Candidate]:
-    """Those that pass `earlier` at that distance, or are too short to say."""
-    return [path for path in candidates if path.trail[distance - 1 : distance] in ((), (earlier,))]
+    """Those that pass `earlier` at that distance, or are too short to say.
+
+    If none does, all stand: the search may have missed a jump or call between the right branches.
+    """
+    kept = [path for path in candidates if path.trail[distance - 1 : distance] in ((), (earlier,))]
+    return kept or candidates

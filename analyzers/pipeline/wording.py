@@ -60,7 +60,11 @@ def explain(
     found.basis = {name: basis for name, basis in bases.items() if basis}
     found.estimated = [name for name, basis in found.basis.items() if basis.startswith("estimated")]
     found.missing = {name: remedy for name, remedy in _REMEDIES.items() if name not in found.basis}
-    found.warnings = [*(spent.warnings if spent else ()), *_gaps(sites, records)]
+    found.warnings = [
+        *(spent.warnings if spent else ()),
+        *_gaps(sites, records),
+        *_untraced(sites, executions, spent),
+    ]
     if found.path_accuracy and found.path_accuracy.with_earlier_address < _TRUSTED_PATHS:
         found.warnings.append(
             f"only {found.path_accuracy.with_earlier_address:.0%} of the rebuilt paths are right, as in code "
@@ -85,6 +89,19 @@ def _paths_basis(found: Findings) -> str:
         f"estimated from taken bits and one earlier address; right for {accuracy.with_earlier_address:.0%} "
         f"of {accuracy.histories:,} histories, and for {accuracy.bits_alone:.0%} from the bits alone"
     )
+
+
+def _untraced(sites: Sites, executions: Executions, spent: Spending | None) -> list[str]:
+    if not spent or executions.source != "trace":
+        return []
+    unexplained = spent.amount * (executions.counts == 0)
+    if (share := unexplained.sum() / (spent.amount.sum() or 1)) < _WORTH_A_WARNING:
+        return []
+    return [
+        f"{share:.0%} of the time is in code that the trace never ran, such as "
+        f"{sites.function(int(unexplained.argmax()))}, and has no CPI; the runs did different work, or a "
+        "library chose other code under Valgrind, which hides AVX-512"
+    ]
 
 
 def _gaps(sites: Sites, records: Records) -> list[str]:

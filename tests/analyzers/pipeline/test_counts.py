@@ -57,10 +57,28 @@ def test_a_trace_gives_the_programs_own_tally(trace, build):
     assert counts_of(analyze(twice, Request(functions=["work", "called"]))) == counts_of(found)
 
 
+def timed(trace, location):
+    """Clock samples that all land on one location."""
+    profile = sampled(trace, 100, 0)
+    at = np.full(100, location)
+    info = RecordingInfo(events=[EventInfo("cpu-clock", kind="clock", type=1, samples=100)])
+    return replace(profile, info=info, samples=replace(profile.samples, location=at, stack=at))
+
+
+def test_time_in_code_that_the_trace_never_ran_is_named(trace):
+    table = trace.tables["trace_instructions"]
+    hottest = table["location"][table["executions"].argmax()]
+    assert "never ran" not in str(analyze(combine([trace, timed(trace, hottest)])[0], Request()).warnings)
+    elsewhere = trace.locations.function[table["location"]] != trace.locations.function[hottest]
+    tables = {"trace_instructions": {name: column[elsewhere] for name, column in table.items()}}
+    found = analyze(combine([replace(trace, tables=tables), timed(trace, hottest)])[0], Request())
+    assert any("of the time is in code that the trace never ran" in warning for warning in found.warnings)
+
+
 def test_sampled_counts_are_within_a_tenth_and_allow_for_multiplexing(trace):
     truth, profile = (
         counts_of(analyze(trace, Request(functions=["work", "called"]))),
-        sampled(trace, 20_000, 1),
+        sampled(trace, 100_000, 1),  # The draw varies with start-up code, so a tenth must be several sigmas.
     )
     estimates = counts_of(analyze(profile, Request()))
     hot = [address for address, count in truth.items() if count > 10_000]

@@ -33,3 +33,10 @@ def test_three_in_four_are_right_and_the_truth_has_no_say(trace):
     again = analyze(replace(trace, tables=trace.tables | {"trace_histories": blind}), Request(limit=50))
     assert again.paths == found.paths
     assert again.path_accuracy.with_earlier_address == 0
+
+
+def test_paths_cross_into_libraries(build):
+    require_program("valgrind")
+    traced = trace_command([str(build("library_calls", "-fno-builtin"))], seed=1)
+    accuracy = analyze(traced, Request(limit=1)).path_accuracy
+    assert accuracy.with_earlier_address >= accuracy.bits_alone >= 0.85
