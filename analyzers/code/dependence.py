@@ -12,7 +12,7 @@ _LOOK_AHEAD = 16
 _GENERAL = re.compile(r"\b(?:[re]?([abcd])[xlh]|[re]?(si|di|bp)l?|[rwx](\d+)[dwb]?)\b")
 _VECTOR = re.compile(r"\b(?:[xyz]mm(\d+)|[hsdqv](\d+))\b")
 _COPIES = re.compile(r"[fv]?mov(|ap[sd]|[dq]|hlps|shdup)|v?unpck.*|vpermil.*|vextract.*")
-_ONLY_WRITES = re.compile(r"[fv]?mov.*|lea|pop|ld.*|v?cvt.*|sqrt.*")
+_ONLY_WRITES = re.compile(r"[fv]?mov.*|lea|pop|ld.*|.*cvt.*|f?sqrt.*")
 
 
 class User(NamedTuple):
