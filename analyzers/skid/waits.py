@@ -66,8 +66,5 @@ def is_fused(graph: Graph, branch: int, samples_at: Mapping[int, int]) -> bool:
     )
     if not is_pair or branch == graph.block_start(branch):
         return False
-    # Only some CPUs fuse these forms, and samples land between the two on the others.
-    has_constant = before.operands.rpartition(", ")[2].lstrip("-")[:1].isdigit()
-    if before.kind & Kind.LOAD and (has_constant or "rip" in before.operands):
-        return 4 * samples_at.get(it.address, 0) <= samples_at.get(it.end, 0) + samples_at.get(it.target, 0)
-    return True
+    # It depends on the CPU, the operands and the alignment, but no sample lands inside a fused pair.
+    return 4 * samples_at.get(it.address, 0) <= samples_at.get(it.end, 0) + samples_at.get(it.target, 0)
