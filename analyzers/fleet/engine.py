@@ -12,7 +12,7 @@ from collector.profile import PmuscopeError
 
 class Result(NamedTuple):
     rows: Sequence[Sequence[Any]]
-    """Those of `query.query_text`."""
+    """Those of `query.ranking_text`."""
     receipts: list[Receipt]
 
 

@@ -1,11 +1,14 @@
-"""Reads one stored hour for either engine, as Arrow rows.
+"""Reads stored hours for either engine, as Arrow rows.
 
 The engines' own Parquet readers stop the whole query at one bad file, and cannot list a folder again when
 compaction has replaced it. Here a part counts whole or not at all, and is summed as it is read, so that
 memory stays flat and little crosses into Spark's JVM.
 """
 
-from collections.abc import Iterator
+import contextlib
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -16,6 +19,7 @@ import pyarrow.parquet as pq
 
 from analyzers.fleet.places import Place, reason
 from analyzers.fleet.question import Question
+from analyzers.fleet.sums import Sums
 from collector.profile import PmuscopeError
 from collector.profile.info import RecordingInfo
 from collector.profile.manifest import MANIFEST, decode_manifest
@@ -24,8 +28,8 @@ from collector.profile.model import as_text
 from collector.profile.store import JOINED, PARTS, add_up, middle, parts_of
 
 _LISTINGS = 3
-_Sums = tuple[Any, list[int]]
-"""A row group's summed rows, and the times of the parts that it holds."""
+_RUNS_A_READER, _LONGEST_RUN = 4, 24
+_NAME, _PERIOD = pa.dictionary(pa.int32(), pa.string()), pa.int8()
 
 
 @dataclass
@@ -45,21 +49,28 @@ class Receipt:
     """The server failed, so there is no point in going on."""
 
 
-def row_schema(question: Question) -> Any:
-    names = [(name, pa.string()) for name in ("event", *question.fields)]
-    sums = [("weight", pa.int64()), ("count", pa.int64()), ("squares", pa.float64())]
-    return pa.schema([("period", pa.int64()), *names, *sums])
+def split_hours(hours: Sequence[Place], readers: int) -> list[Sequence[Place]]:
+    """Runs of neighbours: long, since a host's hours share most names, but enough for all readers."""
+    length = min(max(len(hours) // (_RUNS_A_READER * readers), 1), _LONGEST_RUN)
+    return [hours[start : start + length] for start in range(0, len(hours), length)]
 
 
-def read_hour(hour: Place, question: Question) -> tuple[list[Any], Receipt]:
-    """Record batches of `row_schema`."""
-    reader = _Reader(hour, question)
-    try:
-        return reader.read(), reader.receipt
-    except PmuscopeError as error:
-        return [], Receipt(failure=str(error))
-    except OSError as error:
-        return [], Receipt(problems=[f"cannot read {hour}: {reason(error)}"])
+def read_hours(hours: Sequence[Place], question: Question) -> tuple[Iterable[Any], list[Receipt]]:
+    """Record batches of `row_schema`, and a receipt for each hour up to the first failure."""
+    by_host: dict[str, Sums] = defaultdict(Sums)
+    receipts = []
+    for hour in hours:
+        reader = _Reader(hour, question)
+        try:
+            sums = reader.read()
+        except PmuscopeError as error:
+            return [], [*receipts, Receipt(failure=str(error))]
+        except OSError as error:
+            receipts.append(Receipt(problems=[f"cannot read {hour}: {reason(error)}"]))
+        else:
+            receipts.append(reader.receipt)
+            by_host[reader.receipt.host].take_in(sums)
+    return itertools.chain(*(sums.batches(host, question) for host, sums in by_host.items())), receipts
 
 
 class _Reader:
@@ -70,27 +81,29 @@ class _Reader:
         """By the time of each part that was asked for."""
         self._events: list[str] = []
         self._is_aggregated = True
+        names = [(name, _NAME) for name in ("event", *question.fields) if name != "host"]
+        self._columns = pa.schema(names + [(name, pa.int64()) for name in ("time", "weight", "count")])
 
-    def read(self) -> list[Any]:
+    def read(self) -> Sums:
         # The manifest comes first: a running service has published every part that it names.
-        parts = self._read_manifest()
-        periods = {middle(part): self._question.period_of(middle(part)) for part in parts}
+        parts = [(middle(part), part) for part in self._read_manifest()]
+        periods = {moment: self._question.period_of(moment) for moment, _ in parts}
         self._period_at = {moment: period for moment, period in periods.items() if period is not None}
         if not self._period_at or not self._events:
-            return []
-        sums = self._read_parts()
-        if not sums and not _exists(self._hour / MANIFEST):
-            return []  # it has just expired
-        self._account(parts, {moment for _, times in sums for moment in times})
-        return [batch for table, _ in sums for batch in table.to_batches()]
+            return Sums()
+        sums, times = self._read_parts()
+        if times or _exists(self._hour / MANIFEST):  # else it has just expired
+            self._account([(moment, part) for moment, part in parts if moment in self._period_at], times)
+        return sums
 
-    def _account(self, parts: list[RecordingInfo], times_read: set[int]) -> None:
+    def _account(self, parts: list[tuple[int, RecordingInfo]], times_read: set[int]) -> None:
         """A part that was not read covers no time, or its loss would look like a quiet spell."""
         read: dict[int, list[RecordingInfo]] = {}
-        for part in (part for part in parts if middle(part) in self._period_at):
-            part.events = [event for event in part.events if event.name in self._events]
-            if middle(part) in times_read or not any(event.samples for event in part.events):
-                read.setdefault(self._period_at[middle(part)], []).append(part)
+        for moment, part in parts:
+            if self._question.event:
+                part.events = [event for event in part.events if event.name in self._events]
+            if moment in times_read or not any(event.samples for event in part.events):
+                read.setdefault(self._period_at[moment], []).append(part)
             else:
                 self.receipt.unread.append(part)
         for period, own in read.items():
@@ -133,63 +146,66 @@ class _Reader:
         # A copy that never deletes keeps the minutes beside the file that they were joined into.
         return [folder / name for name in ([JOINED] if JOINED in names else names)]
 
-    def _read_parts(self) -> list[_Sums]:
+    def _read_parts(self) -> tuple[Sums, set[int]]:
+        """With the times of the parts that were read."""
         for _ in range(_LISTINGS):
             self.receipt.problems.clear()
-            try:
-                return [sums for part in self._list_parts() for sums in self._read_part(part)]
-            except FileNotFoundError:
-                continue  # compaction replaced the folder, so all that was read is in another file now
-        return []
+            sums, times = Sums(), set[int]()
+            # Compaction may replace the folder, and then all that was read is in another file.
+            with contextlib.suppress(FileNotFoundError):
+                for part in self._list_parts():
+                    times |= self._add_part(part, sums)
+                return sums, times
+        return Sums(), set()
 
-    def _read_part(self, part: Place) -> list[_Sums]:
+    def _add_part(self, part: Place, sums: Sums) -> set[int]:
+        own, times = Sums(), set[int]()
         try:
             with part.open() as file:
                 # On S3, a row group's columns are fetched together.
                 parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=bool(part.s3))
-                return list(self._sum_row_groups(parquet))
+                for group in range(parquet.num_row_groups):
+                    rows = self._read_row_group(parquet, group)
+                    held = (
+                        pc.unique(rows["time"]).to_pylist() if self._is_aggregated else list(self._period_at)
+                    )
+                    own.add(self._asked_for(rows, held))
+                    times.update(held)
         except FileNotFoundError:
             raise
         except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
             cause = isinstance(error, OSError) and error.strerror
             self.receipt.problems.append(f"cannot read {part}: {cause}" if cause else f"{part} is damaged")
-            return []
+            return set()
+        sums.take_in(own)
+        return times
 
-    def _sum_row_groups(self, file: Any) -> Iterator[_Sums]:
-        labels = ["event", *(name for name in self._question.fields if name != "host")]
-        for group in range(file.num_row_groups):
-            rows = file.read_row_group(group, [*labels, "time", "weight", "count"], use_threads=False)
-            if any(column.null_count for column in rows.columns):
-                raise ValueError("a value is missing")
-            times = pc.unique(rows["time"]).to_pylist() if self._is_aggregated else list(self._period_at)
-            yield self._sum(rows.unify_dictionaries(), labels, times), times
+    def _read_row_group(self, parquet: Any, group: int) -> Any:
+        """Every fault shows here, before the rows mix with those of other parts."""
+        rows = parquet.read_row_group(group, self._columns.names, use_threads=False)
+        if rows.schema != self._columns:
+            rows = rows.cast(self._columns)
+        rows.validate(full=True)
+        if any(column.null_count for column in rows.columns):
+            raise ValueError("a value is missing")
+        return rows
 
-    def _sum(self, rows: Any, labels: list[str], times: list[int]) -> Any:
+    def _asked_for(self, rows: Any, times: list[int]) -> Any:
         weight, count = (rows[name].cast(pa.float64(), safe=False) for name in ("weight", "count"))
-        columns = {name: rows[name] for name in (*labels, "weight", "count")}
-        columns |= {
-            "period": self._periods(rows["time"], times),
-            "squares": pc.divide_checked(pc.multiply(weight, weight), count),
-        }
-        figures = ("weight", "count", "squares")
-        grouped = pa.table(columns).group_by(["period", *labels], use_threads=False)
-        sums = grouped.aggregate([(name, "sum") for name in figures])
-        sums = sums.rename_columns([name.removesuffix("_sum") for name in sums.column_names])
-        # Names are spelled out last, since that is the costly step.
-        is_asked_for = pc.is_in(sums["event"], pa.array(self._events, pa.string()))
-        is_kept = pc.and_(is_asked_for, pc.is_valid(sums["period"]))
-        sums = sums if pc.all(is_kept).as_py() else sums.filter(is_kept)
-        sums.validate(full=True)
-        if "host" in self._question.fields:
-            sums = sums.append_column("host", pa.repeat(self.receipt.host, len(sums)))
-        schema = row_schema(self._question)
-        return sums.select(schema.names).cast(schema)
+        rows = rows.append_column("squares", pc.divide_checked(pc.multiply(weight, weight), count))
+        rows = rows.append_column("period", self._periods(rows["time"], times)).drop_columns("time")
+        if rows["period"].null_count:
+            rows = rows.filter(pc.is_valid(rows["period"]))
+        named = {name for chunk in rows["event"].chunks for name in chunk.dictionary.to_pylist()}
+        if not named.issubset(self._events):
+            rows = rows.filter(pc.is_in(rows["event"], pa.array(self._events, pa.string())))
+        return rows
 
     def _periods(self, times: Any, distinct: list[int]) -> Any:
         """Null for a row that was not asked for, or that the manifest does not know yet."""
         if len(present := {self._period_at.get(moment) for moment in distinct}) == 1:
-            return pa.repeat(pa.scalar(present.pop(), pa.int64()), len(times))
-        periods = pa.array(list(self._period_at.values()), pa.int64())
+            return pa.repeat(pa.scalar(present.pop(), _PERIOD), len(times))
+        periods = pa.array(list(self._period_at.values()), _PERIOD)
         return periods.take(pc.index_in(times, pa.array(list(self._period_at), pa.int64())))
 
 

@@ -3,19 +3,21 @@
 import os
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
 
 from analyzers.fleet.engine import Result, import_extra
-from analyzers.fleet.hours import Receipt, read_hour, row_schema
+from analyzers.fleet.hours import Receipt, read_hours, split_hours
 from analyzers.fleet.places import Place
-from analyzers.fleet.query import query_text
+from analyzers.fleet.query import ranking_text, sums_text
 from analyzers.fleet.question import Question
+from analyzers.fleet.sums import row_schema
 from collector.profile import PmuscopeError
 
+_Read = tuple[Iterable[Any], list[Receipt]]
 _MOST_READERS = 16
 _SETTINGS = {
     "autoinstall_known_extensions": False,
@@ -35,13 +37,15 @@ class DuckDB:
         receipts: list[Receipt] = []
         batches = self._batches(hours, question, receipts)
         memory = max(self._threads * _MEGABYTES_A_THREAD, _LEAST_MEGABYTES)
+        sums, ranking = sums_text(question, '"'), ranking_text(question, '"')
+        query = f"WITH sums AS MATERIALIZED ({sums}) {ranking}"
         with tempfile.TemporaryDirectory(prefix="pmuscope-fleet-") as spill:
             own = {"temp_directory": spill, "threads": self._threads, "memory_limit": f"{memory}MB"}
             with self._duckdb.connect(config=_SETTINGS | own) as connection:
                 connection.execute("SET enable_progress_bar = false")
                 connection.register("hours", pa.RecordBatchReader.from_batches(row_schema(question), batches))
                 try:
-                    return Result(connection.execute(query_text(question, '"')).fetchall(), receipts)
+                    return Result(connection.execute(query).fetchall(), receipts)
                 except (self._duckdb.OutOfMemoryException, self._duckdb.IOException) as error:
                     raise PmuscopeError(
                         f"DuckDB ran out of room ({str(error).splitlines()[0]}); "
@@ -54,20 +58,20 @@ class DuckDB:
                     raise
 
     def _batches(self, hours: Sequence[Place], question: Question, receipts: list[Receipt]) -> Iterator[Any]:
-        for batches, receipt in self._read_ahead(hours, question):
-            receipts.append(receipt)
-            if receipt.failure:
+        for batches, more in self._read_ahead(hours, question):
+            receipts += more
+            if receipts[-1].failure:
                 return
             self._advance(len(receipts), len(hours))
             yield from batches
 
-    def _read_ahead(self, hours: Sequence[Place], question: Question) -> Iterator[tuple[list[Any], Receipt]]:
+    def _read_ahead(self, hours: Sequence[Place], question: Question) -> Iterator[_Read]:
         # A reader spends part of its time waiting for the GIL or the disk, so there are more than cores.
         readers = _MOST_READERS if any(hour.s3 for hour in hours) else min(2 * self._threads, _MOST_READERS)
-        pending: deque[Future[tuple[list[Any], Receipt]]] = deque()
+        pending: deque[Future[_Read]] = deque()
         with ThreadPoolExecutor(readers) as pool:
-            for hour in hours:
-                pending.append(pool.submit(read_hour, hour, question))
-                if len(pending) > 2 * readers:
+            for run in split_hours(hours, readers):
+                pending.append(pool.submit(read_hours, run, question))
+                if len(pending) > readers:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)

@@ -11,26 +11,28 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from analyzers.fleet.engine import Result, import_extra
-from analyzers.fleet.hours import Receipt, read_hour, row_schema
+from analyzers.fleet.hours import Receipt, read_hours, split_hours
 from analyzers.fleet.places import Place
-from analyzers.fleet.query import query_text
+from analyzers.fleet.query import ranking_text, sums_text
 from analyzers.fleet.question import Question
+from analyzers.fleet.sums import row_schema
 from collector.profile import PmuscopeError
 
+_Receipts = dict[int, list[Receipt]]
 _WAIT_FOR_WORKERS_SECONDS = 120
-_HOURS_A_TASK = 200
+_RUNS_A_TASK = 8
 _TYPES = {"string": "STRING", "int64": "BIGINT", "double": "DOUBLE"}
 _LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
 _QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
 
 
-class _ByHour:
+class _ByRun:
     """An accumulator that a task which runs twice adds to only once."""
 
-    def zero(self, _: object) -> dict[int, Receipt]:
+    def zero(self, _: object) -> _Receipts:
         return {}
 
-    def addInPlace(self, held: dict[int, Receipt], more: dict[int, Receipt]) -> dict[int, Receipt]:
+    def addInPlace(self, held: _Receipts, more: _Receipts) -> _Receipts:
         held.update(more)
         return held
 
@@ -69,25 +71,27 @@ class Spark:
 
 def _run(spark: Any, hours: Sequence[Place], question: Question) -> Result:
     context = spark.sparkContext
-    receipts = context.accumulator({}, _ByHour())
+    receipts = context.accumulator({}, _ByRun())
 
     # Plain tuples, since Spark takes Arrow batches only where pandas is installed.
-    def read(numbered: Iterator[tuple[int, Place]]) -> Iterator[tuple[Any, ...]]:
-        for number, hour in numbered:
-            batches, receipt = read_hour(hour, question)
-            receipts.add({number: receipt})
-            if receipt.failure:
+    def read(numbered: Iterator[tuple[int, Sequence[Place]]]) -> Iterator[tuple[Any, ...]]:
+        for number, run in numbered:
+            batches, own = read_hours(run, question)
+            receipts.add({number: own})
+            if own[-1].failure:
                 return
             for batch in batches:
                 yield from zip(*batch.to_pydict().values(), strict=True)
 
-    tasks = min(len(hours), max(context.defaultParallelism, len(hours) // _HOURS_A_TASK))
-    tuples = context.parallelize(list(enumerate(hours)), tasks).mapPartitions(read)
+    runs = split_hours(hours, context.defaultParallelism)
+    tasks = min(len(runs), max(context.defaultParallelism, len(runs) // _RUNS_A_TASK))
+    tuples = context.parallelize(list(enumerate(runs)), tasks).mapPartitions(read)
     schema = ", ".join(f"`{column.name}` {_TYPES[str(column.type)]}" for column in row_schema(question))
     rows = spark.createDataFrame(tuples, schema, verifySchema=False)
     rows.createOrReplaceTempView("hours")
-    answer = spark.sql(query_text(question, "`")).collect()
-    return Result(answer, [receipt for _, receipt in sorted(receipts.value.items())])
+    spark.sql(f"CACHE TABLE sums AS {sums_text(question, '`')}")
+    answer = spark.sql(ranking_text(question, "`")).collect()
+    return Result(answer, [receipt for _, own in sorted(receipts.value.items()) for receipt in own])
 
 
 def _check_master(master: str) -> None:

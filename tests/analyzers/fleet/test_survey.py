@@ -60,6 +60,20 @@ def test_rows_are_those_of_report(tmp_path, by, limit):
             assert (row.labels, row[2:]) == (same.labels, pytest.approx(same[2:], abs=1e-8))
 
 
+@pytest.mark.parametrize("most_rows", [1, 1000])
+def test_hours_that_are_summed_together_keep_their_hosts_and_their_damage(tmp_path, monkeypatch, most_rows):
+    monkeypatch.setattr("analyzers.fleet.sums._MOST_WAITING_ROWS", most_rows)
+    monkeypatch.setattr("analyzers.fleet.on_duckdb.split_hours", lambda hours, readers: [hours])
+    for host in "ab":
+        write_minutes(tmp_path, host, {n * 30: {f"{host}{n}": 1, "walk": 2} for n in range(6)}, compact=False)
+    flip_a_weight(stored_profiles(tmp_path / "host=b")[1] / "samples" / "00000001.parquet")
+    found = ask(tmp_path, by="host,function", limit=3)
+    ranking = rank(found.events[0], 0)
+    rows = [(row.labels["host"], row.labels["function"], row.samples) for row in ranking.rows]
+    assert rows == [("a", "walk", 12), ("b", "walk", 10), ("a", "a0", 1)]
+    assert (ranking.groups, ranking.samples, len(found.skipped)) == (13, 33, 1)
+
+
 def test_a_span_takes_whole_minutes_across_days(tmp_path):
     write_minutes(tmp_path, "a", {n: {f"f{n}": 1} for n in (718, 719, 720, 721, 3 * DAY_MINUTES)})
     found = ask(tmp_path, since="2025-03-01T23:59Z", until="2025-03-02T00:01Z")

@@ -1,0 +1,60 @@
+"""Adds up rows while their names are still dictionary codes, since spelling them out is the costly step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from analyzers.fleet.question import Question
+
+_FIGURES = {"weight": pa.int64(), "count": pa.int64(), "squares": pa.float64()}
+_MOST_WAITING_ROWS, _BATCH_ROWS = 500_000, 50_000
+
+
+def row_schema(question: Question) -> Any:
+    names = [(name, pa.string()) for name in ("event", *question.fields)]
+    return pa.schema([("period", pa.int64()), *names, *_FIGURES.items()])
+
+
+class Sums:
+    """Of one host. Its tables have `row_schema`'s columns but the host, with names as dictionaries."""
+
+    def __init__(self) -> None:
+        self._tables: list[Any] = []
+        self._room = _MOST_WAITING_ROWS
+
+    def add(self, rows: Any) -> None:
+        self._tables.append(rows)
+        self._room -= len(rows)
+        if self._room < 0:
+            self._sum()
+
+    def take_in(self, other: "Sums") -> None:
+        for rows in other._tables:
+            self.add(rows)
+
+    def batches(self, host: str, question: Question) -> Iterator[Any]:
+        """Of `row_schema`, with each key once. The adding is done now, and the spelling as they are taken."""
+        coded = self._sum().to_batches(_BATCH_ROWS) if self._tables else []
+        return (_spelled_out(batch, host, question) for batch in coded)
+
+    def _sum(self) -> Any:
+        rows = pa.concat_tables(self._tables).unify_dictionaries()
+        keys = [name for name in rows.column_names if name not in _FIGURES]
+        sums = rows.group_by(keys, use_threads=False).aggregate([(name, "sum") for name in _FIGURES])
+        names = [name.removesuffix("_sum") for name in sums.column_names]
+        sums = sums.rename_columns(names).select(rows.column_names)
+        # Or many distinct rows would be added again and again.
+        self._tables, self._room = [sums], max(_MOST_WAITING_ROWS, len(sums))
+        return sums
+
+
+def _spelled_out(coded: Any, host: str, question: Question) -> Any:
+    schema = row_schema(question)
+    columns = [
+        pa.repeat(pa.scalar(host, column.type), len(coded))
+        if column.name == "host"
+        else coded[column.name].cast(column.type)
+        for column in schema
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
