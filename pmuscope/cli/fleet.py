@@ -1,6 +1,5 @@
 """`pmuscope fleet`"""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,15 +12,12 @@ from analyzers.fleet.on_spark import Spark
 from analyzers.fleet.question import FIELDS, Question, parse_days, parse_fields
 from analyzers.fleet.ranking import rank
 from analyzers.fleet.survey import Survey, survey
-from analyzers.hotspots import Ranking
 from collector.errors import PmuscopeError
 from collector.profile.times import parse_span
 from pmuscope.cli.diff import change_cells
 from pmuscope.cli.options import event_option, format_option, limit_option, row_limit
-from pmuscope.cli.output import percent, print_csv, print_json, print_table, printable, progress, warn
-from pmuscope.cli.rankings import amount
-
-_FIGURES = ("samples", "value", "share", "low", "high")
+from pmuscope.cli.output import print_csv, print_json, print_table, printable, progress, warn
+from pmuscope.cli.rankings import FIGURES, amount, print_rankings_text, row_fields, row_names
 
 
 def _fields(ctx: click.Context, option: click.Parameter, text: str) -> tuple[str, ...]:
@@ -113,56 +109,20 @@ def _print_heading(found: Survey) -> None:
     print(f"{found.hosts:,} host{'s' * (found.hosts != 1)}{gaps}")
 
 
-def _columns(fields: Sequence[str]) -> list[str]:
-    """The function comes last, since C++ names can fill a line."""
-    return [name for name in FIELDS if name in fields]
-
-
-def _names(labels: Mapping[str, Any], fields: Sequence[str]) -> list[str]:
-    short = {"binary": os.path.basename(labels["binary"])} if "function" in fields else {}
-    return [short.get(name, labels[name]) for name in _columns(fields)]
-
-
 def _print_rankings(found: Survey, fields: Sequence[str], output_format: str) -> None:
     rankings = [rank(sums, index) for index, sums in enumerate(found.events)]
     if output_format == "text":
         _print_heading(found)
-        for ranking in rankings:
-            _print_ranking(ranking, fields)
+        print()
+        print_rankings_text(rankings)
         return
-    rows = [
-        {"event": ranking.event.name, **row.labels, **{name: getattr(row, name) for name in _FIGURES}}
-        for ranking in rankings
-        for row in ranking.rows
-    ]
+    rows = [{"event": ranking.event.name, **row_fields(row)} for ranking in rankings for row in ranking.rows]
     events = [
         {name: getattr(ranking.event, name) for name in ("name", "samples", "lost", "total")}
         | {"coverage": ranking.coverage}
         for ranking in rankings
     ]
-    _print_data(found, rows, events, [*fields, *_FIGURES], output_format)
-
-
-def _print_ranking(ranking: Ranking, fields: Sequence[str]) -> None:
-    event = ranking.event
-    total = f"{'about ' * event.total_is_estimate}{amount(event, event.total)}"
-    facts = f"{ranking.samples:,} samples, total {total}, coverage {ranking.coverage:.0%}"
-    print(f"\n{printable(event.name)}: {facts if event.running else 'never on a counter'}")
-    lines = [
-        [
-            percent(row.share),
-            f"{row.low * 100:.1f}-{row.high:.1%}",
-            f"{row.samples:,}",
-            amount(event, row.value),
-            *_names(row.labels, fields),
-        ]
-        for row in ranking.rows
-    ]
-    if lines:
-        headers = ["share", "95% interval", "samples", "time" if event.kind == "clock" else "events"]
-        print_table(headers + _columns(fields), lines, left=len(fields))
-    if hidden := ranking.groups - len(lines):
-        print(f"  {percent(max(1 - sum(row.share for row in ranking.rows), 0))} in {hidden:,} more")
+    _print_data(found, rows, events, [*fields, *FIGURES], output_format)
 
 
 def _print_changes(
@@ -191,9 +151,11 @@ def _print_event_changes(changes: EventChanges, fields: Sequence[str], limit: in
     estimated = " (estimated: samples were missed)" * changes.estimated
     print(f"\n{printable(changes.info.name)}: mean cost of an hour on one host{estimated}")
     lines = [line(changes.total, [""] * (len(fields) - 1) + ["(all rows)"])]
-    lines += [line(row, _names(row, fields)) for row in changes.rows[:limit]]
+    lines += [line(row, list(row_names(row).values())) for row in changes.rows[:limit]]
     print_table(
-        ["before", "after", "change", "95% interval", "", *_columns(fields)], lines, left=len(fields) + 1
+        ["before", "after", "change", "95% interval", "", *row_names(dict.fromkeys(fields, ""))],
+        lines,
+        left=len(fields) + 1,
     )
     marked = sum(row["significant"] for row in changes.rows)
     whole = "the total, and " * changes.total["significant"]

@@ -1,4 +1,4 @@
-"""Rankings as text, JSON and CSV: the output of `report`, and the summary of `collect`."""
+"""Rankings as text, JSON and CSV: the output of `report` and `fleet`, and the summary of `collect`."""
 
 import os
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from analyzers.ratios import Ratio, Ratios
 from collector.profile.info import EventInfo
 from pmuscope.cli.output import percent, print_csv, print_json, print_table, printable
 
-_FIGURES = ("samples", "value", "share", "low", "high")
+FIGURES = ("samples", "value", "share", "low", "high")
 _PERIODS = {
     "randomized": "randomized periods",
     "fixed": "fixed period",
@@ -18,9 +18,9 @@ _PERIODS = {
 }
 
 
-def _row_fields(row: Row, ratios: Ratios) -> dict[str, Any]:
-    fields = {**row.labels, **{name: getattr(row, name) for name in _FIGURES}}
-    for ratio in ratios.of(row.group):
+def row_fields(row: Row, ratios: Ratios | None = None) -> dict[str, Any]:
+    fields = {**row.labels, **{name: getattr(row, name) for name in FIGURES}}
+    for ratio in ratios.of(row.group) if ratios else ():
         name = ratio.name.replace("-", "_")
         fields |= {name: ratio.value, f"{name}_low": ratio.low, f"{name}_high": ratio.high}
     return fields
@@ -39,7 +39,7 @@ def ranking_fields(ranking: Ranking, ratios: Ratios) -> dict[str, Any]:
         "running": event.running,
         "periods": event.periods,
         "precise": event.precise,
-        "rows": [_row_fields(row, ratios) for row in ranking.rows],
+        "rows": [row_fields(row, ratios) for row in ranking.rows],
     }
 
 
@@ -56,12 +56,12 @@ def print_rankings_json(rankings: Sequence[Ranking], ratios: Ratios, warnings: S
 
 def print_rankings_csv(rankings: Sequence[Ranking], ratios: Ratios, by: Sequence[str]) -> None:
     rows = [
-        {"event": ranking.event.name, **_row_fields(row, ratios), "coverage": ranking.coverage}
+        {"event": ranking.event.name, **row_fields(row, ratios), "coverage": ranking.coverage}
         for ranking in rankings
         for row in ranking.rows
     ]
     print_csv(
-        rows, ["event", *(field for name in by for field in DIMENSIONS[name].fields), *_FIGURES, "coverage"]
+        rows, ["event", *(field for name in by for field in DIMENSIONS[name].fields), *FIGURES, "coverage"]
     )
 
 
@@ -92,11 +92,11 @@ def _headline(ranking: Ranking) -> str:
     return f"{event.name}: {', '.join(filter(None, facts))}"
 
 
-def _names(labels: Labels) -> dict[str, str]:
-    """The function comes last, since C++ names can fill a line."""
+def row_names(labels: Labels) -> dict[str, str]:
+    """By column. The function comes last, since C++ names can fill a line."""
     names: dict[str, str] = {
         field: str(labels[field])
-        for field in ("pid", "process", "tid", "thread", "cgroup")
+        for field in ("host", "pid", "process", "tid", "thread", "cgroup")
         if labels.get(field, -1) != -1  # a store keeps no IDs
     }
     if "address" in labels:
@@ -123,20 +123,19 @@ def _ratio_text(ratio: Ratio | None) -> str:
     )
 
 
-def print_rankings_text(rankings: Sequence[Ranking], ratios: Ratios, file: TextIO | None = None) -> None:
+def print_rankings_text(
+    rankings: Sequence[Ranking], ratios: Ratios | None = None, file: TextIO | None = None
+) -> None:
     for position, ranking in enumerate(rankings):
         print("\n" * bool(position) + printable(_headline(ranking)), file=file)
         if ranking.rows:
             # Ratios are the same under every event, so only the first shows them.
-            _print_rows(
-                ranking,
-                [{r.name: r for r in ratios.of(row.group) if not position} for row in ranking.rows],
-                file,
-            )
+            shown = (ratios.of(row.group) if ratios and not position else () for row in ranking.rows)
+            _print_rows(ranking, [{ratio.name: ratio for ratio in of_row} for of_row in shown], file)
         if hidden := ranking.groups - len(ranking.rows):
             rest = max(1 - sum(row.share for row in ranking.rows), 0)
             print(f"  {percent(rest)} in {hidden:,} more", file=file)
-    if metrics := ratios.overall():
+    if ratios and (metrics := ratios.overall()):
         figures = (f"{name} {value:{'.1%' if unit == 'ratio' else '.2f'}}" for name, value, unit in metrics)
         print(f"\noverall: {', '.join(figures)}", file=file)
 
@@ -144,7 +143,7 @@ def print_rankings_text(rankings: Sequence[Ranking], ratios: Ratios, file: TextI
 def _print_rows(ranking: Ranking, ratios: list[dict[str, Ratio]], file: TextIO | None) -> None:
     is_sampled = ranking.event.periods != "exact"
     ratio_names = list(dict.fromkeys(name for of_row in ratios for name in of_row))
-    label_names = list(_names(ranking.rows[0].labels))
+    label_names = list(row_names(ranking.rows[0].labels))
     value_name = "time" if ranking.event.kind == "clock" else "events"
     headers = ["share", *["95% interval", "samples"] * is_sampled, value_name, *ratio_names, *label_names]
     lines = (
@@ -153,7 +152,7 @@ def _print_rows(ranking: Ranking, ratios: list[dict[str, Ratio]], file: TextIO |
             *[f"{row.low * 100:.1f}-{row.high:.1%}", f"{row.samples:,}"] * is_sampled,
             amount(ranking.event, row.value),
             *(_ratio_text(of_row.get(name)) for name in ratio_names),
-            *_names(row.labels).values(),
+            *row_names(row.labels).values(),
         ]
         for row, of_row in zip(ranking.rows, ratios, strict=True)
     )
