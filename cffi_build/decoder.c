@@ -135,8 +135,18 @@ static void decode_identity(struct pm_cursor *body, bool is_build_id, struct pm_
     file->generation = pm_next64(body);
 }
 
+/* Code that the kernel generated is a mapping under its function's name. A removal maps nothing. */
+static bool decode_kernel_symbol(struct pm_cursor *body, struct pm_file *file) {
+    *file = (struct pm_file){.is_kernel = true, .start = pm_next64(body)};
+    uint32_t size = pm_next32(body), flags = pm_next32(body) >> 16;
+    file->end = file->start + (flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ? 0 : size);
+    file->path = (char *)pm_next_text(body);
+    return file->path && !body->overrun;
+}
+
 bool pm_decode_mapping(const struct pm_stream *stream, struct pm_record record, struct pm_file *file) {
     struct pm_cursor *body = &record.body;
+    if (record.header.type == PERF_RECORD_KSYMBOL) return decode_kernel_symbol(body, file);
     uint16_t misc = record.header.misc;
     *file = (struct pm_file){.is_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL};
     file->pid = (int32_t)pm_next64(body);

@@ -71,7 +71,7 @@ struct pm_decoded {
 uint64_t pm_record_id(const struct pm_stream *any, struct pm_record record);
 bool pm_record_time(const struct pm_stream *stream, struct pm_record record, uint64_t *time);
 bool pm_decode_sample(const struct pm_stream *stream, struct pm_record record, struct pm_decoded *sample);
-/* MMAP or MMAP2. The path points into the record. */
+/* MMAP, MMAP2 or KSYMBOL. The path points into the record. */
 bool pm_decode_mapping(const struct pm_stream *stream, struct pm_record record, struct pm_file *file);
 /* NULL unless the text ends inside the record. */
 const char *pm_next_text(struct pm_cursor *cursor);

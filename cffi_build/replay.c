@@ -150,6 +150,7 @@ static bool replay_cgroup(struct pm_batch *batch, struct pm_record record) {
 /* False if the record is malformed. */
 static bool replay_news(struct pm_timeline *timeline, const struct pm_stream *stream, struct pm_record record, uint64_t time) {
     switch (record.header.type) {
+    case PERF_RECORD_KSYMBOL:
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2: return replay_mapping(timeline, stream, record, time);
     case PERF_RECORD_COMM: return replay_name(&timeline->processes, record, time);

@@ -126,6 +126,10 @@ class KernelNames:
                     f"{UNKNOWN}; record as root"
                 )
             return [named_alike(module, np.zeros_like(offsets))]
+        if not mapped.path.startswith((b"/", b"[")):
+            # Generated code, which the recording names itself.
+            owner = b"[bpf]" if mapped.path.startswith(b"bpf_") else b"[%s]" % mapped.path
+            return [named_alike(module._replace(path=owner), offsets, readable(mapped.path))]
         table, listed_base = self._core_symbols(mapped) if is_core else self._module_symbols(mapped)
         if listed_base is None:
             self._warn(

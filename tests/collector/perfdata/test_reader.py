@@ -161,6 +161,21 @@ def test_samples_without_a_real_time_do_not_stretch_the_recording(read):
     assert (info.start, info.end, info.events[0].samples) == (10, 19, 12)
 
 
+def test_bpf_programs_are_named_by_the_recording(read):
+    def symbol(time, name, flags=0):
+        return files.news(17, words(2**63) + files.pair(64, 1 | flags << 16) + files.padded(name), time)
+
+    hits = [sample(time, 7, 2**63 + 8, mode=files.KERNEL) for time in (2, 6)]
+    changes = [symbol(1, b"bpf_prog_1_old"), symbol(3, b"bpf_prog_2_new"), symbol(4, b"bpf_prog_1_old", 1)]
+    profile = read(files.file_format(changes + hits))
+    functions = profile.locations.function[profile.samples.location]
+    assert [profile.functions[function].name for function in functions] == [
+        "bpf_prog_1_old",
+        "bpf_prog_2_new",
+    ]
+    assert [module.name for module in profile.modules] == ["[bpf]"]
+
+
 def test_a_span_needs_the_time_of_day(read):
     with pytest.raises(PmuscopeError, match="-k monotonic"):
         read(files.file_format(TEN), since="1h")
