@@ -1,6 +1,7 @@
 """The main loop: takes an interval every few seconds, and obeys signals between two of them."""
 
 import contextlib
+import gc
 import math
 import os
 import queue
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 INTERVAL_SECONDS = 3.0
 STALLED_SECONDS = 15.0
 _FLUSH_SECONDS = 20.0
+_RELEASE_SECONDS = 15.0
 
 Inbox = queue.SimpleQueue[int]
 """Signal numbers, or 0 to make the loop look at its deadlines again."""
@@ -48,7 +50,8 @@ class Service:
         self._metrics, self._windows = Metrics(self._own_families), Windows(lambda: inbox.put(0))
         self._windows.config = config.http
         self._parts = Parts()
-        self._progress_at, self._taken_at, self._rounds = -math.inf, 0.0, 0
+        self._progress_at = self._released_at = -math.inf
+        self._taken_at, self._rounds = 0.0, 0
         self._config_is_current = True
         with contextlib.ExitStack() as on_failure:
             routes = Routes(self._metrics, self._windows, self.is_healthy)
@@ -71,7 +74,6 @@ class Service:
             self._progress_at = time.monotonic()
             self._server.start()
             self._announce()
-            release_memory()
             while (message := self._next_message()) not in (signal.SIGTERM, signal.SIGINT):
                 if message == signal.SIGHUP:
                     self._reload()
@@ -113,6 +115,9 @@ class Service:
         if rounds != self._rounds and self._parts.is_alive:
             self._progress_at = time.monotonic()
             notify("WATCHDOG=1")
+        if self._taken_at - self._released_at > _RELEASE_SECONDS:
+            self._released_at = self._taken_at
+            release_memory()
 
     def _flush(self) -> None:
         self._parts.flush(self._sinks)
@@ -154,6 +159,7 @@ class Service:
             self._config_is_current = True
             self._log("reloaded the configuration")
             self._announce()
+        gc.collect()  # cycles hold a closed collection, and its copy of the kernel's symbols
 
     def _apply(self, config: Config) -> None:
         """Everything new is opened before anything old is closed, so a failure changes nothing."""

@@ -14,7 +14,7 @@ def prefer_small_footprint() -> None:
     if hasattr(_libc, "mallopt"):
         # One heap for all threads, and large arrays outside it, where freeing them gives the memory back.
         _libc.mallopt(_M_ARENA_MAX, 1)
-        _libc.mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        _libc.mallopt(_M_MMAP_THRESHOLD, 256 << 10)
 
 
 def release_memory() -> None:

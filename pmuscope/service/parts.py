@@ -11,7 +11,6 @@ from collector.profile.merge import merge
 from collector.profile.model import Profile
 from collector.profile.store import add_up, aggregate
 from collector.profile.times import SECOND
-from pmuscope.service.memory import release_memory
 
 # So that there is something to report soon after a start.
 _FIRST_PART_SECONDS = 5
@@ -69,7 +68,6 @@ class Parts:
     def _work(self) -> None:
         while True:
             _hand_on(*self._queue.get())
-            release_memory()
             self._queue.task_done()
 
 
