@@ -67,7 +67,7 @@ def prometheus(tmp_path_factory, build):
     with contextlib.ExitStack() as stack:
         cgroups = stack.enter_context(contextlib.closing(Cgroups()))
         service = stack.enter_context(serving(folder, "--store", folder / "store", config=QUICK))
-        made_up = Server(Address("127.0.0.1", 0), Routes(MadeUpHardware(list), None, None).serve)
+        made_up = Server(Address("127.0.0.1", 0), None, Routes(MadeUpHardware(list), None, None).serve)
         stack.callback(made_up.close)
         made_up.start()
         targets = [urlsplit(service.url).netloc, str(made_up.address)]
