@@ -41,7 +41,8 @@ def compare_days(survey: Survey, days: Sequence[str], before: int) -> list[Event
     """The first `before` of the survey's periods are one side. Adds its caveats to the survey's notes."""
     for period, day in enumerate(days):
         if not any(sums.covered[period] for sums in survey.events):
-            raise PmuscopeError(f"the stores hold nothing of {day}; choose another day")
+            doubt = f" that can be read ({survey.skipped[0]})" if survey.skipped else ""
+            raise PmuscopeError(f"the stores hold nothing of {day}{doubt}; choose another day")
     shared = [sums for sums in survey.events if all(sums.covered) and sums.labels]
     if not shared:
         raise PmuscopeError("no event has samples and was recorded on every day; choose other days")

@@ -25,7 +25,7 @@ from collector.profile.info import RecordingInfo
 from collector.profile.manifest import MANIFEST, decode_manifest
 from collector.profile.merge import empty_profile
 from collector.profile.model import as_text
-from collector.profile.store import JOINED, PARTS, add_up, middle, parts_of
+from collector.profile.store import DAMAGE, JOINED, PARTS, add_up, middle, parts_of
 
 _LISTINGS = 3
 _RUNS_A_READER, _LONGEST_RUN = 4, 24
@@ -58,7 +58,7 @@ def split_hours(hours: Sequence[Place], readers: int) -> list[Sequence[Place]]:
 def read_hours(hours: Sequence[Place], question: Question) -> tuple[Iterable[Any], list[Receipt]]:
     """Record batches of `row_schema`, and a receipt for each hour up to the first failure."""
     by_host: dict[str, Sums] = defaultdict(Sums)
-    receipts = []
+    receipts: list[Receipt] = []
     for hour in hours:
         reader = _Reader(hour, question)
         try:
@@ -126,7 +126,7 @@ class _Reader:
         except PmuscopeError as error:
             self.receipt.problems.append(str(error))
             return []
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except DAMAGE:
             self.receipt.problems.append(f"{self._hour / MANIFEST} is damaged")
             return []
         hosts = [name.removeprefix("host=") for name in self._hour.names if name.startswith("host=")]

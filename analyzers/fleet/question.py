@@ -51,6 +51,9 @@ def parse_days(texts: Sequence[str]) -> tuple[range, ...]:
 def _parse_day(text: str) -> range:
     since, is_span, until = text.partition("..")
     if is_span:
-        return range(*parse_span(since or None, until or None))
+        span = range(parse_span(since or None, None)[0], parse_span(None, until or None)[1])
+        if not span:
+            raise PmuscopeError(f"{text} does not start before it ends; a date as TO means that day's start")
+        return span
     midnight = datetime.combine(datetime.fromtimestamp(parse_time(text) // SECOND), time())
     return range(*(round((midnight + timedelta(days)).timestamp()) * SECOND for days in (0, 1)))

@@ -4,6 +4,7 @@ A profile has a part for each minute. All rows of a part have one `time`, the mi
 manifest's `notes["parts"]` has each part's totals, so any run of parts is a profile with a true coverage.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from collector.profile.rows import distinct_rows, sum_by
 PARTS = "parts"
 JOINED = "all.parquet"
 """A compacted table. No part has this name, so a reader that listed the parts counts none twice."""
+DAMAGE = (KeyError, TypeError, ValueError, OverflowError)
 _ADDED = ("samples", "total", "lost", "throttles")
 _KEPT_FOR_A_PART = (*_ADDED, "running", "total_is_estimate")
 _PROFILE_NAME = "[0-9]" * 6 + "-*"
@@ -62,7 +64,7 @@ def describe_part(info: RecordingInfo) -> dict[str, Any]:
 
 
 def parts_of(info: RecordingInfo) -> list[RecordingInfo]:
-    """The inverse of `describe_part`, for a whole manifest. Raises KeyError, TypeError or ValueError."""
+    """The inverse of `describe_part`, for a whole manifest. Raises one of DAMAGE."""
     # A fleet's day has 100,000 parts, for which `replace` is too slow.
     shared = [
         (vars(event), [(name, type(getattr(event, name))) for name in _KEPT_FOR_A_PART])
@@ -74,6 +76,8 @@ def parts_of(info: RecordingInfo) -> list[RecordingInfo]:
             EventInfo(**whole | {name: kind(own[name]) for name, kind in kinds})
             for (whole, kinds), own in zip(shared, part["events"], strict=True)
         ]
+        if not all(math.isfinite(event.running) for event in events):
+            raise ValueError("a coverage is no number")
         own_fields: dict[str, Any] = {
             "start": int(part["start"]),
             "end": int(part["end"]),

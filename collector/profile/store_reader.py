@@ -16,7 +16,7 @@ from collector.profile.merge import merge, select_samples
 from collector.profile.model import Profile, Samples
 from collector.profile.reader import read_profile
 from collector.profile.rows import distinct_rows
-from collector.profile.store import JOINED, add_up, aggregate, middle, parts_of, stored_profiles
+from collector.profile.store import DAMAGE, JOINED, add_up, aggregate, middle, parts_of, stored_profiles
 from collector.profile.times import format_time, parse_span
 
 # A span with more is summed by the hour as it is read, so that a week fits in memory.
@@ -88,7 +88,7 @@ def _choose_parts(
         if info.start < span.stop and span.start <= info.end:
             try:
                 chosen[profile] = [part for part in parts_of(info) if middle(part) in span]
-            except (KeyError, TypeError, ValueError):
+            except DAMAGE:
                 problems.append(f"{profile / MANIFEST} is damaged, so its hour is left out")
     return {profile: parts for profile, parts in chosen.items() if parts}
 

@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import shutil
 import stat
@@ -164,6 +165,18 @@ def test_a_damaged_part_is_named_and_the_rest_is_kept(tmp_path):
     assert folded(profile)["main;walk"] == 90
     assert "00000002.parquet" in profile.info.warnings[0]
     assert not profile.info.complete
+
+
+@pytest.mark.parametrize(("field", "value"), [("running", "NaN"), ("total", "Infinity")])
+def test_an_impossible_figure_of_a_part_costs_its_hour(tmp_path, field, value):
+    fill(tmp_path, [0, 60])
+    manifest = stored_profiles(tmp_path)[0] / "_manifest.json"
+    values = json.loads(manifest.read_text())
+    values["notes"]["parts"][0]["events"][0][field] = float(value)
+    manifest.write_text(json.dumps(values))
+    profile = read_store(tmp_path)
+    assert folded(profile)["main;walk"] == 30
+    assert "its hour is left out" in profile.info.warnings[0]
 
 
 def test_a_copy_that_kept_the_minutes_counts_them_once(tmp_path):

@@ -50,6 +50,7 @@ def test_two_days(store):
         (["--by", "host; DROP"], 2, "choose from host, cgroup, binary, function"),
         (["--before", "2025-03-01"], 2, "both --before and --after"),
         (["--before", "2025-03-01", "--after", "2025-03-01T09:00"], 1, "overlap"),
+        (["--before", "2025-03-01..2025-03-01", "--after", "today"], 1, "does not start before it ends"),
         (["--engine", "duckdb", "--master", "local"], 2, "--master is for"),
         (["no-such-folder"], 1, "does not exist"),
         ([os.path.dirname(__file__)], 1, "holds no store"),
