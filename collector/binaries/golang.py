@@ -27,6 +27,7 @@ def go_functions(elf: Elf) -> tuple[Addresses, Addresses, Addresses, bytes] | No
             return None
         base = text.address
     words = np.ndarray(len(data) - 3, elf.order + "u4", data, strides=(1,))
-    places = words.take(table_at + table[1::2] + 4, mode="clip").astype(np.int64)
+    # `take` would first copy this overlapping view, to four times the section's size.
+    places = words[np.minimum(table_at + table[1::2] + 4, len(words) - 1)].astype(np.int64)
     names = data[names_at:names_end] + b"\0"
     return base + table[:-1:2], base + table[2::2], np.minimum(places, len(names) - 1), names
