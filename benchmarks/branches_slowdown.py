@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,13 +13,22 @@ from benchmarks.branches_inputs import COMPRESSORS, FULL_SIZE, write_inputs
 from collector.profile.manifest import read_manifest
 from collector.tracing.tool import valgrind_command
 
-TARGET = 8
+TARGET, TURNS = 8, 3
 
 
 def seconds(command: list[str | Path]) -> float:
     start = time.perf_counter()
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start
+
+
+def take_turn(command: list[str | Path], collect: list[str | Path], profile: Path) -> tuple[float, ...]:
+    """The seconds of the command alone, of the command when traced, and of all of `collect`."""
+    native = seconds(command)
+    whole = seconds([sys.executable, "-m", "pmuscope", *collect, *command])
+    info = read_manifest(profile)
+    shutil.rmtree(profile)
+    return native, (info.end - info.start) / 1e9, whole
 
 
 def main() -> None:
@@ -37,11 +47,11 @@ def main() -> None:
         collect = ["collect", "-q", "--trace-branches", "--predictor", options.predictor, "-o", profile, "--"]
         for name, command in COMPRESSORS.items():
             for data in inputs if options.all_inputs else inputs[:2]:
-                native = min(seconds([*command, data]) for _ in range(2))
-                whole = seconds([sys.executable, "-m", "pmuscope", *collect, *command, data])
-                info = read_manifest(profile)
-                traced = (info.end - info.start) / 1e9
-                shutil.rmtree(profile)
+                turns = [
+                    take_turn([*command, data], collect, profile)
+                    for _ in range(1 if options.quick else TURNS)
+                ]
+                native, traced, whole = map(statistics.median, zip(*turns, strict=True))
                 print(
                     f"{name:6}{data.name:16} {native:4.2f} s   {traced:6.2f} s {traced / native:5.1f}x"
                     f"     {whole:6.2f} s {whole / native:5.1f}x"

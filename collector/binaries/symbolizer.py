@@ -150,7 +150,7 @@ class Symbolizer:
         if not self._live:
             remedy = "point --symfs at a copy"
         elif isinstance(error, OtherFileError) or not os.geteuid():
-            remedy = "leave it as it is until the run ends"
+            remedy = "keep a binary unchanged until a few seconds after its program ends"
         else:
             remedy = "leave it in place, or run as root to read it through its process"
         self._warn(f"{as_text(path)} {fault}, so its samples are named by file offset; {remedy}")

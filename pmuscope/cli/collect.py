@@ -19,6 +19,7 @@ from collector.recording.periods import DEFAULT_FREQUENCY
 from collector.recording.run import Run, Subject
 from pmuscope.cli.measuring import WRAPPER_SETTINGS, Signals, measuring_options
 from pmuscope.cli.output import optional_stderr, say, warn
+from pmuscope.memory import prefer_small_footprint
 
 if TYPE_CHECKING:
     from analyzers.hotspots import RunningSums
@@ -136,9 +137,7 @@ def command(
             groups = detail_groups(groups, options.period, options.frequency)
         with Run(subject) as run:
             signals.pass_to(run)
-            # The command has its own environment by now. NumPy's idle threads would compete with it.
-            os.environ["OPENBLAS_NUM_THREADS"] = "1"
-            os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own pool keeps what it has freed
+            prefer_small_footprint()
             notify = (lambda notice: None) if quiet else say
             info = record(
                 run,
@@ -191,7 +190,7 @@ def _trace(
 
     def started(pid: int) -> None:
         signals.pass_to_process(pid, lambda number: os.kill(pid, number))
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in `command`
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would compete with the command
         importlib.import_module("collector.profile.writer")  # while the command runs
 
     with Destination(output, RecordingInfo(source="trace", complete=False)) as destination:

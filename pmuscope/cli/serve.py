@@ -9,10 +9,10 @@ from pathlib import Path
 import click
 
 from pmuscope.cli.output import say
+from pmuscope.memory import prefer_small_footprint
 from pmuscope.service import config_values
 from pmuscope.service.config import Config, read_config
 from pmuscope.service.config_values import Address
-from pmuscope.service.memory import prefer_small_footprint
 
 
 def _address(context: click.Context, option: click.Parameter, text: str | None) -> Address | None:

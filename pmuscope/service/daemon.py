@@ -16,9 +16,9 @@ from prometheus_client.core import Metric
 
 from analyzers.export.prometheus.families import family
 from collector.errors import PmuscopeError
+from pmuscope.memory import release_memory
 from pmuscope.service.collection import Collection
 from pmuscope.service.config import Config, PyroscopeConfig, StoreConfig
-from pmuscope.service.memory import release_memory
 from pmuscope.service.metrics import Metrics
 from pmuscope.service.notify import notify, watchdog_seconds
 from pmuscope.service.parts import Parts, Sink

@@ -1,4 +1,4 @@
-"""Keeps a process that runs for months small."""
+"""Keeps a process small, however long it records."""
 
 import ctypes
 import os
@@ -8,9 +8,9 @@ _libc = ctypes.CDLL(None)
 
 
 def prefer_small_footprint() -> None:
-    """Call it before NumPy and Arrow load."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    """Call it before NumPy and Arrow load, and after a command has taken its copy of the environment."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would compete with what is measured
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # Arrow's own pool keeps what it has freed
     if hasattr(_libc, "mallopt"):
         # One heap for all threads, and large arrays outside it, where freeing them gives the memory back.
         _libc.mallopt(_M_ARENA_MAX, 1)
