@@ -95,13 +95,6 @@ def rank(sums: Sums, events: Sequence[EventInfo], index: int, limit: int | None 
     return Ranking(index, event, int(sums.samples[index].sum()), coverage, len(order), rows)
 
 
-def hotspots(
-    profile: Profile, by: Sequence[str] = ("function",), event: str | None = None, limit: int | None = None
-) -> list[Ranking]:
-    sums = sum_samples(profile, by)
-    return [rank(sums, profile.info.events, index, limit) for index in profile.find_events(event)]
-
-
 @dataclass
 class RunningSums:
     """Sums by function over a recording's parts, in memory that does not grow with its length."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from analyzers.hotspots import rank, sum_samples
 from collector.profile.info import EventInfo, RecordingInfo
 from collector.profile.merge import intern
 from collector.profile.model import Function, Locations, Module, ModuleKind, Profile, Samples, Stacks, Task
@@ -43,3 +44,8 @@ def folded(profile):
         key = ";".join(reversed(names))
         counts[key] = counts.get(key, 0) + int(count)
     return counts
+
+
+def hotspots(profile, by=("function",), event=None, limit=None):
+    sums = sum_samples(profile, by)
+    return [rank(sums, profile.info.events, index, limit) for index in profile.find_events(event)]

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from analyzers.hotspots import RunningSums, hotspots, rank, sum_samples
+from analyzers.hotspots import RunningSums, rank, sum_samples
 from analyzers.intervals import share_intervals
 from analyzers.ratios import Ratios
 from analyzers.student import t_95
 from collector.events.presets import derive_metrics
 from collector.profile.merge import empty_profile, merge
-from tests.profiles import make_profile
+from tests.profiles import hotspots, make_profile
 
 
 def two_events():

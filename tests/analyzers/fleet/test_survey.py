@@ -12,13 +12,13 @@ from analyzers.fleet.places import Place
 from analyzers.fleet.question import Question, parse_days, parse_fields
 from analyzers.fleet.ranking import rank
 from analyzers.fleet.survey import survey
-from analyzers.hotspots import hotspots
 from collector.profile import PmuscopeError, store_writer
 from collector.profile.store import stored_profiles
 from collector.profile.store_compaction import compact
 from collector.profile.store_reader import read_store
 from collector.profile.times import parse_span
 from tests.fleets import DAY_MINUTES, write_minutes
+from tests.profiles import hotspots
 
 pytest.importorskip("duckdb")
 USUAL = {"main;walk": 30, "main;step": 10}

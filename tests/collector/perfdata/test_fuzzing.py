@@ -6,10 +6,10 @@ import random
 import pytest
 
 from analyzers.export.html.page import render_page
-from analyzers.hotspots import hotspots
 from collector.errors import PmuscopeError
 from collector.perfdata.reader import read_perf_data
 from tests import perf_files as files
+from tests.profiles import hotspots
 
 RUNS = int(os.environ.get("FUZZ_RUNS", "60"))
 EDGES = [0, 1, 7, 8, 64, 255, 2**15, 2**16 - 1, 2**31, 2**32 - 1, 2**63 - 1, 2**63, 2**64 - 8, 2**64 - 1]
