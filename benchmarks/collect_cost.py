@@ -1,11 +1,11 @@
 """What `pmuscope collect` costs, beside `perf record`, by turns in the same run."""
 
 import argparse
+import json
 import statistics
 import tempfile
 from pathlib import Path
 
-import pmuscope
 from benchmarks.harness import PMUSCOPE, WITHOUT_PRIVILEGE, build, run, show
 from collector.events.parser import parse_events
 from collector.events.presets import default_groups
@@ -56,7 +56,8 @@ class Bench:
     def high_rate(self, who: str, prefix: list[str], seconds: int) -> float:
         frames = build("frames", self.folder)
         finished = run(*prefix, *self.ours, "-g", "-F", 25_000, "--", frames, seconds * 1000)
-        events = pmuscope.open_profile(self.folder / "p.pmu").report()
+        # Not in this process: a child's peak memory starts from its parent's.
+        events = json.loads(run(PMUSCOPE, "report", self.folder / "p.pmu", "--format=json").stdout)["events"]
         lost = sum(event["lost"] + event["throttles"] for event in events)
         figure = f"{lost} lost or throttled of {events[0]['samples']:,}, coverage {events[0]['coverage']:.1%}"
         show(f"25 kHz for {seconds} s, {who}", figure, "none", not lost)
