@@ -10,10 +10,12 @@ from playwright.sync_api import sync_playwright
 from analyzers.export.html import page as page_module
 from analyzers.export.html.page import render_page
 from analyzers.export.html.section import Section
+from collector.perfdata.reader import read_perf_data
 from collector.profile import PmuscopeError
 from collector.profile.info import RecordingInfo
 from collector.profile.merge import empty_profile, merge
 from collector.profile.model import Samples, Stacks
+from tests import perf_files as files
 from tests.profiles import make_profile
 from tests.support import require_program
 
@@ -185,3 +187,8 @@ def test_a_section_that_cannot_be_built_says_why(monkeypatch):
     monkeypatch.setattr(page_module, "ANALYZER_SECTIONS", sections)
     page = render_page(make_profile(STACKS))
     assert "Not shown: /opt/&lt;program&gt; is missing" in page and "Needless" not in page
+
+
+def test_times_too_far_apart_to_subtract_are_still_drawn(tmp_path):
+    (tmp_path / "perf.data").write_bytes(files.file_format([files.sample(t, 7, 1) for t in (5, 9, 2**63)]))
+    assert 'class="timeline"' in render_page(read_perf_data(tmp_path / "perf.data"))

@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from analyzers.export.html.page import render_page
 from collector.errors import PmuscopeError
 from collector.perfdata.reader import read_perf_data
 from tests import perf_files as files
@@ -52,8 +51,3 @@ def test_mutations_never_crash(tmp_path, kind):
         assert sum(ranking.samples for ranking in rankings) == len(profile.samples)
         assert all(0 <= row.share <= 1 for ranking in rankings for row in ranking.rows)
     assert readable > RUNS / 2
-
-
-def test_times_too_far_apart_to_subtract_are_still_drawn(tmp_path):
-    (tmp_path / "perf.data").write_bytes(files.file_format([files.sample(t, 7, 1) for t in (5, 9, 2**63)]))
-    assert 'class="timeline"' in render_page(read_perf_data(tmp_path / "perf.data"))
