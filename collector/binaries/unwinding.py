@@ -43,5 +43,6 @@ def short_stack_warnings(short: int, unwound: int) -> list[str]:
         return []
     return [
         f"{short / unwound:.0%} of the stacks are deeper than what was copied of them, and lack their outer "
-        f"callers; record with --call-graph dwarf,SIZE (up to {MAX_STACK_BYTES})"
+        f"callers; record with --call-graph dwarf,SIZE (up to {MAX_STACK_BYTES}), and fill any large local "
+        "array, since the kernel stops copying at a page that was never touched"
     ]

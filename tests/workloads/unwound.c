@@ -39,7 +39,8 @@ OWN_FRAME void handle(int number) {
 
 OWN_FRAME void under_big_frame(size_t size) {
     volatile char *room = alloca(size);
-    room[0] = 1;
+    /* The kernel's copy of a stack stops at the first page that was never touched. */
+    for (size_t at = 0; at < size; at += 1024) room[at] = 1;
     spin(10000);
     sink += room[0];
 }
