@@ -18,6 +18,9 @@ CPU_1 = "/sys/devices/system/cpu/cpu1/online"
 # its first part it is nearly idle for three seconds.
 UNTIL_LOADED = ": > start; until [ profile/_manifest.json -nt start ]; do sleep 0.5; done; sleep 1.5"
 ONCE_LOADED = ("sh", "-c", f'{UNTIL_LOADED}; exec "$@"', "-")
+# Beside events with their own periods, this only makes the periods change about once a second. The emulator can
+# stall a change for a tenth of a second, and each change is a context switch that a multiplexed group may miss.
+FEW_CHANGES = ("-F", 5)
 
 
 @pytest.fixture(params=["root", "unprivileged"])
@@ -98,10 +101,10 @@ def test_the_defaults_take_one_counter_each_and_keep_their_rate(collect, build, 
 
 
 def test_too_large_a_group_is_sampled_in_turns(collect, build, user, guest):
-    events = ",".join(f"instructions/name=i{number}/u" for number in range(8))
-    profile = collect(
-        "-e", f"{{{events}}}", "-c", 2 * PERIOD, "--", *ONCE_LOADED, build("counted"), 2 * LENGTH, prefix=user
-    )
+    events = ",".join(f"instructions/name=i{number},period={2 * PERIOD}/u" for number in range(8))
+    # On one CPU, since the emulator would add pmuscope's work on the other to the command's.
+    command, prefix = (*ONCE_LOADED, build("counted"), 2 * LENGTH), ("taskset", "-c", "0", *user)
+    profile = collect("-e", f"{{{events}}}", *FEW_CHANGES, "--", *command, prefix=prefix)
     for event in profile.info.events:
         assert event.total == pytest.approx(2 * LENGTH, rel=0.05)
         assert event.running < 0.9
@@ -123,8 +126,8 @@ def test_time_on_another_kind_of_core_is_not_scaled_up(collect, build, user, pre
     aliases = {"events/inst_retired": "event=8"}
     pretend_pmus(big=aliases | {"cpus": "0"}, little=aliases | {"cpus": "1"})
     script = f"taskset -c 0 {build('counted')} {LENGTH}; taskset -c 1 {build('counted')} {LENGTH // 2}"
-    events = "instructions:u,big/instructions/u"
-    profile = collect("-e", events, "-c", PERIOD, "--", "sh", "-c", script, prefix=user)
+    events = f"instructions/period={PERIOD}/u,big/instructions,period={PERIOD}/u"
+    profile = collect("-e", events, *FEW_CHANGES, "--", "sh", "-c", script, prefix=user)
     both, big = profile.info.events
     assert big.total == pytest.approx(LENGTH, rel=0.03)
     assert both.total > 1.45 * LENGTH
