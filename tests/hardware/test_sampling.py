@@ -18,8 +18,8 @@ CPU_1 = "/sys/devices/system/cpu/cpu1/online"
 # its first part it is nearly idle for three seconds.
 UNTIL_LOADED = ": > start; until [ profile/_manifest.json -nt start ]; do sleep 0.5; done; sleep 1.5"
 ONCE_LOADED = ("sh", "-c", f'{UNTIL_LOADED}; exec "$@"', "-")
-# Beside events with their own periods, this only makes the periods change about once a second. The emulator can
-# stall a change for a tenth of a second, and each change is a context switch that a multiplexed group may miss.
+# Beside events with their own periods, this only makes those change about once a second. The emulator can
+# stall a change for a tenth of a second, and each is a context switch that a multiplexed group may miss.
 FEW_CHANGES = ("-F", 5)
 
 
@@ -102,9 +102,8 @@ def test_the_defaults_take_one_counter_each_and_keep_their_rate(collect, build, 
 
 def test_too_large_a_group_is_sampled_in_turns(collect, build, user, guest):
     events = ",".join(f"instructions/name=i{number},period={2 * PERIOD}/u" for number in range(8))
-    # On one CPU, since the emulator would add pmuscope's work on the other to the command's.
-    command, prefix = (*ONCE_LOADED, build("counted"), 2 * LENGTH), ("taskset", "-c", "0", *user)
-    profile = collect("-e", f"{{{events}}}", *FEW_CHANGES, "--", *command, prefix=prefix)
+    command = (*ONCE_LOADED, build("counted"), 2 * LENGTH)
+    profile = collect("-e", f"{{{events}}}", *FEW_CHANGES, "--", *command, prefix=user)
     for event in profile.info.events:
         assert event.total == pytest.approx(2 * LENGTH, rel=0.05)
         assert event.running < 0.9
