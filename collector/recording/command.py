@@ -12,6 +12,7 @@ from typing import Self
 from collector._native import ffi, lib
 from collector.errors import CommandError, PmuscopeError
 from collector.kernel.limits import INHERITED_DESCRIPTOR_LIMIT
+from collector.status import shell_status
 
 
 class HeldCommand:
@@ -78,8 +79,7 @@ class HeldCommand:
                     f"{self.argv[0]} was reaped before its status could be read; "
                     "do not ignore SIGCHLD, or wait for any child, while collecting"
                 ) from None
-            code = os.waitstatus_to_exitcode(raw)
-            self.status = code if code >= 0 else 128 - code
+            self.status = shell_status(raw)
         return self.status
 
     def _close_pipes(self) -> None:

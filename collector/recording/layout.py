@@ -66,7 +66,7 @@ class Layout:
         )
         tracking = 3 if self.cpu_wide else tasks
         copies = sum(not unit.counts_itself for unit in self.units) * self.count_by_cgroup
-        tallying = self.has_tallies + (copies and copies + DESCRIPTORS_FOR_A_TALLY)
+        tallying = self.has_tallies + (copies + DESCRIPTORS_FOR_A_TALLY if copies else 0)
         return cpus * (1 + tracking + sampling + tallying) + (events + 1) * (tasks or cpus)
 
 

@@ -5,6 +5,8 @@ import os
 import time
 from contextlib import suppress
 
+from collector.status import shell_status
+
 _POLL_SECONDS = 0.01
 _FREED_AT_ONCE = 4 << 20
 
@@ -31,8 +33,7 @@ class Follower:
     def _wait(self) -> None:
         ended, status = os.waitpid(self._pid, os.WNOHANG)
         if ended:
-            code = os.waitstatus_to_exitcode(status)
-            self.end, self.status = time.time_ns(), code if code >= 0 else 128 - code
+            self.end, self.status = time.time_ns(), shell_status(status)
         else:
             time.sleep(_POLL_SECONDS)
 
