@@ -41,6 +41,13 @@ def set_kernel(guest):
 
 
 @pytest.fixture
+def one_cpu(request):
+    """For close bounds. The emulator adds to one CPU's count whatever the kernel does on the other."""
+    if IN_GUEST:
+        request.getfixturevalue("set_kernel")("/sys/devices/system/cpu/cpu1/online", 0)
+
+
+@pytest.fixture
 def hold_counters(guest):
     """`hold_counters(n)` pins n of the six general counters on both CPUs, as an NMI watchdog would."""
     with contextlib.ExitStack() as held:

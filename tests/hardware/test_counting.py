@@ -30,7 +30,7 @@ def values(result):
     return [event["value"] for event in result["events"]]
 
 
-def test_a_loop_of_known_length(stat, build):
+def test_a_loop_of_known_length(stat, build, one_cpu):
     result = stat("-e", "{instructions,cycles}:u", "--", build("counted"), LENGTH)
     instructions, cycles = values(result)
     print(f"error {instructions / LENGTH - 1:+.3%}")
@@ -92,7 +92,7 @@ def test_an_event_that_the_core_lacks_is_pointed_out(stat, guest):
     assert "lacks r3, so expect 0" in stat("-e", "r3,r8", "--", "true")["said"]
 
 
-def test_a_cgroup_counts_its_own_tasks(stat, build, guest):
+def test_a_cgroup_counts_its_own_tasks(stat, build, guest, one_cpu):
     cgroup = Path("/sys/fs/cgroup/counted")
     cgroup.mkdir()
     loop = f"{build('counted')} {LENGTH}"

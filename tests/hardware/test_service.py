@@ -13,13 +13,11 @@ from tests.support import pmuscope
 pytestmark = pytest.mark.hardware
 
 LENGTH = 400_000_000
-# The emulator charges one CPU with the other's instructions when both are busy.
-ONE_CPU = ("taskset", "-c", "0")
 
 
-def test_a_cgroups_instructions(guest, build, tmp_path):
+def test_a_cgroups_instructions(guest, one_cpu, build, tmp_path):
     def count(name):
-        subprocess.run([*ONE_CPU, *cgroups.prefix(name), build("counted"), str(LENGTH)], check=True)
+        subprocess.run([*cgroups.prefix(name), build("counted"), str(LENGTH)], check=True)
         scrape = service.settled()
         counted = scrape.sum(
             "pmuscope_cgroup_events_total", event="instructions:u", cgroup=cgroups.label(name)
@@ -29,7 +27,7 @@ def test_a_cgroups_instructions(guest, build, tmp_path):
         return scrape, counted, coverage
 
     events = "{cycles,instructions:u},branch-misses,cpu-clock"
-    with contextlib.closing(Cgroups()) as cgroups, serving(tmp_path, "-e", events, prefix=ONE_CPU) as service:
+    with contextlib.closing(Cgroups()) as cgroups, serving(tmp_path, "-e", events) as service:
         scrape, counted, coverage = count("alone")
         assert counted == pytest.approx(LENGTH, rel=0.01)
         assert coverage > 0.99
@@ -41,8 +39,8 @@ def test_a_cgroups_instructions(guest, build, tmp_path):
 
         ((rival,),) = parse_events("instructions")
         with contextlib.ExitStack() as rivals:
-            for cpu in (0, 1) * 8:
-                rivals.enter_context(Descriptor(event_attr(rival, rival.encodings[0]), Site(cpu=cpu)))
+            for _ in range(8):
+                rivals.enter_context(Descriptor(event_attr(rival, rival.encodings[0]), Site(cpu=0)))
             _, counted, coverage = count("shared")
         assert counted == pytest.approx(LENGTH, rel=0.05)
         assert coverage < 0.95
