@@ -57,9 +57,27 @@ def unprivileged():
     return ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
+def watch_steal():
+    """A function that gives the seconds that a hypervisor has taken since this call.
+
+    perf's clocks count them. Samples, getrusage and the CPU-time clocks do not.
+    """
+
+    def read():
+        return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+    start = read()
+    return lambda: read() - start
+
+
+def apart_from_steal(warnings):
+    """A crowded host may earn any live recording that warning."""
+    return [line for line in warnings if "(steal)" not in line]
+
+
 def one_line(result):
     """The only line on stderr."""
-    lines = result.stderr.splitlines()
+    lines = apart_from_steal(result.stderr.splitlines())
     assert len(lines) == 1, result.stderr
     return lines[0]
 

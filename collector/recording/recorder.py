@@ -98,6 +98,7 @@ class Recorder:
         self._warnings: list[str] = []
         self._symbolizer: Symbolizer | None = None
         self._time_shift = 0
+        self._ticks_at_start = (0, 0)
         self._has_losses = self._needs_snapshot = self._is_stopped = False
         self._snapshot_at = self._short_stacks = self._unwound_stacks = 0
         with contextlib.ExitStack() as stack:
@@ -139,6 +140,7 @@ class Recorder:
         if not self._target.follows_tasks and is_in_pid_namespace():
             self.sampler.timeline.add_task(0, 0, b"[outside]", END_OF_TIME)
             self._warnings.append(_OUTSIDE)
+        self._ticks_at_start = self._target.stolen_ticks()
         self.info.start = self.info.end = time.time_ns()
         self._counters.enable()
         self.sampler.enable()
@@ -249,16 +251,27 @@ class Recorder:
         if sampled.weight >= _LOW_COVERAGE * info.total or missed < 30 * period:
             return []
         fact = f"{info.name}: samples cover only {sampled.weight / info.total:.0%} of the total, since"
-        if sampled.event.kind == EventKind.CLOCK and period < _HURRIED_TIMER_NS:
+        is_clock = sampled.event.kind == EventKind.CLOCK
+        if is_clock and (stolen := self._stolen_share()) > missed / info.total / 2:
+            return [
+                f"{fact} the hypervisor took {stolen:.0%} of the CPUs' busy time (steal), which a clock "
+                "counts and no sample sees; compare shares rather than totals, or use a quieter host"
+            ]
+        if is_clock and period < _HURRIED_TIMER_NS:
             return [f"{fact} the timer misses beats at this rate; lower it"] * self._target.follows_tasks
         # Without privilege the ticks split a clock, and they can fall into step with the program.
-        is_split = sampled.event.kind == EventKind.CLOCK and info.total_is_estimate
-        doubt = ", or the kernel's ticks overstate it" * is_split
+        doubt = ", or the kernel's ticks overstate it" * (is_clock and info.total_is_estimate)
         remedy = "drop --fixed-period and " if self._options.fixed_period else ""
         return [
             f"{fact} tasks shorter than a period are missed{doubt}; {remedy}run as root or with "
             "CAP_PERFMON, or raise the rate"
         ] * (not sampled.unit.cpu_wide)
+
+    def _stolen_share(self) -> float:
+        now = self._target.stolen_ticks()
+        # A CPU that goes offline takes its ticks along.
+        stolen, ran = (max(ticks - start, 0) for ticks, start in zip(now, self._ticks_at_start, strict=True))
+        return stolen / max(stolen + ran, 1)
 
     def _take_snapshot(self, pids: list[int]) -> None:
         self._snapshot_at = time.monotonic_ns()

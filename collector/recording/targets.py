@@ -60,6 +60,11 @@ class Target:
                 system += int(fields[12]) + int(fields[14])
         return user * _TICK_NS, system * _TICK_NS
 
+    def stolen_ticks(self) -> tuple[int, int]:
+        """So far, on the CPUs that it may use: those that a hypervisor took, and those spent running."""
+        rows = [ticks for cpu, ticks in _cpu_ticks().items() if self.cpus is None or cpu in self.cpus]
+        return sum(ticks[7] for ticks in rows), sum(sum(ticks[:3] + ticks[5:7]) for ticks in rows)
+
 
 def command_target(command: HeldCommand) -> Target:
     return Target(_as_text(shlex.join(command.argv)), (command.pid,), (command.pid,), command)
@@ -91,7 +96,7 @@ def system_target(cpus: frozenset[int] | None = None, cgroup: str | None = None)
 
 
 def _cpu_ticks() -> dict[int, list[int]]:
-    """user, nice, system, idle, iowait, irq, softirq and so on, for each online CPU."""
+    """user, nice, system, idle, iowait, irq, softirq, steal and so on, for each online CPU."""
     lines = (
         line.split() for line in Path("/proc/stat").read_text().splitlines()[1:] if line.startswith("cpu")
     )

@@ -5,7 +5,15 @@ import subprocess
 import pytest
 
 from pmuscope import open_profile
-from tests.support import pmuscope, require_privilege, require_program, unprivileged
+from tests.support import (
+    apart_from_steal,
+    pmuscope,
+    require_privilege,
+    require_program,
+    require_root,
+    unprivileged,
+    watch_steal,
+)
 
 
 @pytest.fixture(params=["privileged", "unprivileged"])
@@ -98,10 +106,12 @@ def test_a_frequency_finds_the_period_of_an_event(collect, build, prefix):
 
 def test_tasks_shorter_than_a_period_are_sampled_in_proportion(collect, build):
     require_privilege()
+    stolen = watch_steal()
     profile, result = collect("-e", "cpu-clock:u", "-F", 3000, "--", build("short_tasks"))
     assert share_of(profile, "in_child", "in_parent") == pytest.approx(float(result.stdout), abs=0.03)
-    assert profile.report()[0]["coverage"] > 0.9
-    assert not result.stderr
+    (event,) = profile.report()
+    assert event["coverage"] > 0.9 * (1 - stolen() * 1e9 / event["total"])
+    assert not apart_from_steal(result.stderr.splitlines())
 
 
 @pytest.mark.parametrize("flags", [(), ("--fixed-period",)])
@@ -112,9 +122,25 @@ def test_missed_short_tasks_are_owned_up_to(collect, build, flags):
     assert "tasks shorter than a period are missed" in result.stderr
 
 
+@pytest.mark.parametrize(("steal", "cause"), [(900, "hypervisor took 90% of"), (50, "tasks shorter")])
+def test_steal_is_blamed_for_low_coverage_where_it_explains_it(collect, build, tmp_path, steal, cause):
+    """No test can make a hypervisor steal, so the short tasks are real and /proc/stat is written here."""
+    require_root()
+    require_program("unshare")
+    stat = tmp_path / "stat"
+    stat.write_text("cpu\ncpu0 500 0 500 9000 0 0 0 5000 0 0\n")
+    later = f"cpu\ncpu0 {1500 - steal} 0 500 99000 0 0 0 {5000 + steal} 0 0\n"
+    prefix = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" /proc/stat && exec "$@"', stat]
+    command = ["sh", "-c", 'printf "$1" 1<> "$0"; exec "$2"', stat, later, build("forks")]
+    _, result = collect("-e", "cpu-clock", "-F", 499, "--fixed-period", "--", *command, prefix=prefix)
+    (warning,) = result.stderr.splitlines()
+    assert cause in warning
+
+
 def test_system_calls_are_not_charged_to_user_code(collect, build, prefix):
+    stolen = watch_steal()
     profile, result = collect("-e", "cpu-clock:u", "-F", 4000, "--", build("system_calls"), prefix=prefix)
     (event,) = profile.report()
     assert (event["rows"][0]["function"], event["total_is_estimate"]) == ("computing", True)
     assert event["rows"][0]["value"] == pytest.approx(int(result.stdout), rel=0.12)
-    assert event["total"] == pytest.approx(int(result.stdout), rel=0.3)
+    assert 0.7 * int(result.stdout) < event["total"] < 1.3 * int(result.stdout) + stolen() * 1e9

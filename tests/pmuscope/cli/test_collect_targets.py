@@ -6,7 +6,15 @@ import pytest
 
 from collector.kernel.cgroups import cgroup_root
 from pmuscope import open_profile
-from tests.support import one_line, pmuscope, require_privilege, require_root, unprivileged, wait_until
+from tests.support import (
+    one_line,
+    pmuscope,
+    require_privilege,
+    require_root,
+    unprivileged,
+    wait_until,
+    watch_steal,
+)
 
 
 @contextlib.contextmanager
@@ -47,12 +55,13 @@ def test_a_command_is_told_from_its_neighbours(tmp_path, build):
 
 def test_one_cpu_without_its_idle_time(tmp_path, build):
     require_privilege()
+    stolen = watch_steal()
     profile = collect(tmp_path, "-C", 0, "--", "sh", "-c", f"taskset -c 0 {build('frames')} 500; sleep 0.5")
     columns, (event,) = profile.columns(), profile.report()
     assert set(columns["cpu"]) == {0}
     assert "long_phase" in columns["function"]
     assert "swapper" not in columns["process"]
-    assert columns["weight"].sum() == pytest.approx(event["total"], rel=0.2)
+    assert 0.8 * (event["total"] - stolen() * 1e9) < columns["weight"].sum() < 1.2 * event["total"]
 
 
 def test_all_cpus_name_programs_that_were_already_running(tmp_path, build):

@@ -14,7 +14,7 @@ import pytest
 
 from analyzers.export.pprof_schema import ProfileMessage
 from tests.serving import QUICK, eventually, serving
-from tests.support import pmuscope_json
+from tests.support import pmuscope_json, watch_steal
 
 EVENTS, SECONDS = "pmuscope_cgroup_events_total", "pmuscope_cgroup_cpu_seconds_total"
 ESTIMATED = "pmuscope_cgroup_estimated_seconds_total"
@@ -73,11 +73,14 @@ def test_missed_switches_make_the_counts_estimates(tmp_path, cgroups, tenant):
 def test_cpu_time_by_cgroup_and_function_leaves_out_idle_time(service, cgroups, tenant):
     before = service.settled()
     kernel_before = psutil.cpu_times()
-    run([*cgroups.prefix("busy"), tenant, "spin", "1"])
+    stolen = watch_steal()
+    usage = run([*cgroups.prefix("busy"), tenant, "spin", "1"])
+    least = usage.ru_utime + usage.ru_stime
+    most = least + stolen()
     time.sleep(1)
     after, kernel = service.settled(), psutil.cpu_times()
     own = {"cgroup": cgroups.label("busy")}
-    assert after.sum(SECONDS, **own) == pytest.approx(1, rel=0.1)
+    assert 0.95 * least < after.sum(SECONDS, **own) < 1.05 * most
     sampled = after.sum("pmuscope_function_cpu_seconds_total", function="burn", binary=str(tenant), **own)
     assert sampled == pytest.approx(1, rel=0.35)
     elapsed = after.sum("pmuscope_measured_timestamp_seconds") - before.sum(
@@ -135,11 +138,13 @@ def test_heavy_switching_is_estimated_while_it_lasts(service, cgroups, tenant):
 
     before = estimated()
     cgroups.prefix("pong")
+    stolen = watch_steal()
     usage = run([*cgroups.prefix("ping"), tenant, "bounce", "5", cgroups.root / "pong"])
+    used = usage.ru_utime + usage.ru_stime
     scrape = service.settled()
     assert estimated() - before > 1
     seconds = [scrape.sum(SECONDS, cgroup=cgroups.label(name)) for name in ("ping", "pong")]
-    assert sum(seconds) == pytest.approx(usage.ru_utime + usage.ru_stime, rel=0.25)
+    assert 0.75 * used < sum(seconds) < 1.25 * used + stolen()
     assert min(seconds) > 0.25 * sum(seconds)
     eventually(has_calmed)
     calm = estimated()
