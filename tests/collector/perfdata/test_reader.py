@@ -213,4 +213,6 @@ def test_counts_equal_perf_report(build, tmp_path, options):
 
 def comparable(binary, function):
     """Where one address has several names, as in libc and the kernel, the two tools may pick differently."""
-    return binary, function if binary == "unwound" and function.isidentifier() else ""
+    # perf stretches _init, which has no size, over the PLT that follows it.
+    is_plain = binary == "unwound" and function.isidentifier() and function != "_init"
+    return binary, function if is_plain else ""
