@@ -117,7 +117,10 @@ def test_tasks_shorter_than_a_period_are_sampled_in_proportion(collect, build):
 @pytest.mark.parametrize("flags", [(), ("--fixed-period",)])
 def test_missed_short_tasks_are_owned_up_to(collect, build, flags):
     prefix = [] if flags else unprivileged()
-    profile, result = collect("-e", "cpu-clock:u", "-F", 499, *flags, "--", build("forks"), prefix=prefix)
+    # On a slow machine a task takes 2 ms, and the period must still be far longer.
+    profile, result = collect(
+        "-e", "cpu-clock:u", "-F", 149, *flags, "--", build("short_tasks"), prefix=prefix
+    )
     assert profile.report()[0]["coverage"] < 0.7
     assert "tasks shorter than a period are missed" in result.stderr
 
@@ -131,8 +134,8 @@ def test_steal_is_blamed_for_low_coverage_where_it_explains_it(collect, build, t
     stat.write_text("cpu\ncpu0 500 0 500 9000 0 0 0 5000 0 0\n")
     later = f"cpu\ncpu0 {1500 - steal} 0 500 99000 0 0 0 {5000 + steal} 0 0\n"
     prefix = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" /proc/stat && exec "$@"', stat]
-    command = ["sh", "-c", 'printf "$1" 1<> "$0"; exec "$2"', stat, later, build("forks")]
-    _, result = collect("-e", "cpu-clock", "-F", 499, "--fixed-period", "--", *command, prefix=prefix)
+    command = ["sh", "-c", 'printf "$1" 1<> "$0"; exec "$2"', stat, later, build("short_tasks")]
+    _, result = collect("-e", "cpu-clock", "-F", 149, "--fixed-period", "--", *command, prefix=prefix)
     (warning,) = result.stderr.splitlines()
     assert cause in warning
 

@@ -29,7 +29,7 @@ def reload(service, text, outcome="serving"):
 
 def test_sigterm_stores_the_open_part(tmp_path, tenant):
     with serving(tmp_path, "--store", tmp_path / "store") as service:
-        subprocess.run([tenant, "spin", "0.3"], check=True)
+        subprocess.run([tenant, "spin", "0.6"], check=True)
         assert service.stop() == 0
     (event,) = pmuscope_json("report", tmp_path / "store", "--event", "cpu-clock", "--by", "stack")["events"]
     assert sum(row["samples"] for row in event["rows"] if row["stack"][-2:] == ["main", "burn"]) > 10
