@@ -116,9 +116,10 @@ def test_list_shows_what_opens(guest):
 @pytest.mark.parametrize("starts_online", [True, False])
 def test_a_cpu_that_comes_back_is_counted_again(stat, build, set_kernel, starts_online):
     set_kernel(CPU_1, int(starts_online))
-    script = f"echo 0 > {CPU_1}; echo 1 > {CPU_1}; sleep 0.5; taskset -c 1 {build('counted')} {LENGTH // 4}"
+    script = f"echo 0 > {CPU_1}; echo 1 > {CPU_1}; sleep 0.5; taskset -c 1 {build('counted')} {LENGTH}"
     result = stat("-a", "-e", "instructions:u", "-I", 200, "--", "sh", "-c", script)
-    assert LENGTH // 4 < values(result)[0] < 1.3 * LENGTH // 4
+    # The rest is pmuscope's own work, which -a counts too.
+    assert LENGTH < values(result)[0] < 1.15 * LENGTH
     assert all(values(interval)[0] >= 0 for interval in result["intervals"])
 
 

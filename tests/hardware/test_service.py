@@ -12,7 +12,7 @@ from tests.support import pmuscope
 
 pytestmark = pytest.mark.hardware
 
-LENGTH = 400_000_000
+LENGTH = 800_000_000
 
 
 def test_a_cgroups_instructions(guest, one_cpu, build, tmp_path):
