@@ -112,6 +112,12 @@ def compare(
         events.append(EventDiff(name, unit, estimated, found.run_noise, found.drift, total, rows))
     if not events:
         raise PmuscopeError("the profiles have no samples to compare; record for longer, or with a higher -F")
+    warnings += [
+        f"a profile has several events named {name}, and only the first is compared; "
+        "tell them apart with name= in -e"
+        for name in everywhere
+        if any(sum(info.name == name for info in run.info.events) > 1 for run in runs)
+    ]
     return Comparison(len(old), len(new), events, warnings + _caveats([run.info for run in runs]))
 
 

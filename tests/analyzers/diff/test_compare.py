@@ -31,6 +31,13 @@ def together(*parts):
     return merge(parts, parts[0].info)
 
 
+def test_a_second_event_of_the_same_name_is_not_dropped_in_silence():
+    plain = make_profile(BASE)
+    doubled = replace(plain, info=replace(plain.info, events=plain.info.events * 2))
+    assert "several events named cpu-clock" in str(compare([plain], [doubled]).warnings)
+    assert "several events" not in str(compare([plain], [plain]).warnings)
+
+
 def test_one_slower_function_leaves_the_others_unchanged():
     found = rows(three(BASE), three({**BASE, "main;walk": 6000}))
     assert list(found) == ["walk", "parse", "store"]
