@@ -3,6 +3,7 @@
 import contextlib
 import heapq
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -85,8 +86,19 @@ class _Reading:
         else:
             self._open_file_format(file if file.seekable() else self._spool(opening, file))
         if self._claims_directory and path and path.name == _HEAD_OF_DIRECTORY:
-            for other in sorted(path.parent.glob(f"{_HEAD_OF_DIRECTORY}.[0-9]*")):
-                self._add_part(self._resources.enter_context(other.open("rb")))
+            self._open_numbered_files(path.parent)
+
+    def _open_numbered_files(self, directory: Path) -> None:
+        """perf numbers them from 0, and keeps the empty ones. Nothing tells how many there were."""
+        # A copy such as data.1.bak would count its samples twice.
+        paths = {
+            p.name: p for p in directory.iterdir() if re.fullmatch(rf"{_HEAD_OF_DIRECTORY}\.[0-9]+", p.name)
+        }
+        for name in sorted(paths):
+            self._add_part(self._resources.enter_context(paths[name].open("rb")))
+        expected = (f"{_HEAD_OF_DIRECTORY}.{number}" for number in range(len(paths)))
+        if missing := next((name for name in expected if name not in paths), None):
+            self.faults.append(f"lacks {missing}, and so a CPU's samples; copy the whole directory again")
 
     @property
     def _claims_directory(self) -> bool:

@@ -8,6 +8,7 @@ import pytest
 
 from collector.errors import PmuscopeError
 from collector.perfdata import records
+from collector.profile.model import ModuleKind
 from pmuscope.loading import load_profile
 from tests import perf_files as files
 from tests.perf_files import Attr, sample, words
@@ -142,6 +143,18 @@ def test_a_directory_that_was_joined_into_one_file(read, tmp_path):
     assert totals(read(files.file_format(TEN, features={24: words(1)}))) == {"cpu-clock": (10, 50)}
 
 
+@pytest.mark.parametrize(
+    ("names", "samples", "missing"), [("0 1 1.bak", 20, []), ("0 2", 20, ["data.1"]), ("1", 10, ["data.0"])]
+)
+def test_a_directory_counts_each_numbered_file_once_and_names_a_gap(tmp_path, names, samples, missing):
+    (tmp_path / "data").write_bytes(files.file_format(TEN[:1], features={24: words(1)}))
+    for name in names.split():
+        (tmp_path / f"data.{name}").write_bytes(b"".join(TEN))
+    info = load_profile(tmp_path).info
+    assert (info.events[0].samples, info.complete) == (samples, not missing)
+    assert re.findall(r"lacks (data\.\d)", str(info.warnings)) == missing
+
+
 def test_samples_without_periods(read):
     layout = {"sample_type": files.IDENTIFIER | files.IP, "flags": 1 << 10 | 1 << 20, "period": 4000}
     attrs = [Attr(**layout), Attr(config=2, ids=(2,), **layout)]
@@ -201,18 +214,24 @@ def test_counts_equal_perf_report(build, tmp_path, options):
     perf("record", "-N", "-g", *options, "-o", path, program, "200")
     flat = ["--stdio", "--no-children", "--no-group", "-g", "none"]
     text = perf("report", "-i", path, *flat, "-F", "sample,dso,sym", "-t", "|")
+    kernel = {module.short_name for module in load_profile(path).modules if module.kind == ModuleKind.KERNEL}
     theirs, ours = Counter(), Counter()
-    for count, binary, function in re.findall(r"^ *(\d+) *\|(\S+) *\|\[.\] (\S+)", text, re.MULTILINE):
-        theirs[comparable(binary, function)] += int(count)
+    for count, binary, mode, function in re.findall(
+        r"^ *(\d+) *\|(\S+) *\|\[(.)\] (\S+)", text, re.MULTILINE
+    ):
+        theirs[comparable(binary, function, is_kernel=mode == "k")] += int(count)
     for event in pmuscope_json("report", path, "--limit", 0)["events"]:
         for row in event["rows"]:
-            ours[comparable(row["binary"].rpartition("/")[2], row["function"])] += row["samples"]
+            binary = row["binary"].rpartition("/")[2]
+            ours[comparable(binary, row["function"], is_kernel=binary in kernel)] += row["samples"]
     assert theirs["unwound", "spin"] > 50
     assert ours == theirs
 
 
-def comparable(binary, function):
+def comparable(binary, function, is_kernel):
     """Where one address has several names, as in libc and the kernel, the two tools may pick differently."""
+    if is_kernel:  # perf has no binary for some generated code, such as a seccomp filter
+        return "kernel", ""
     # perf stretches _init, which has no size, over the PLT that follows it.
     is_plain = binary == "unwound" and function.isidentifier() and function != "_init"
     return binary, function if is_plain else ""
