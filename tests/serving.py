@@ -16,6 +16,8 @@ from tests.support import PMUSCOPE, require_root
 
 # Intervals are never longer than parts, so this makes the service quick to follow.
 QUICK = "[store]\npart_length = '1s'\n"
+# Otherwise heavy switching anywhere on the machine turns the next seconds' counts by cgroup into estimates.
+EVERY_SWITCH = "[collection]\nmax_cgroup_switches = 10_000_000\n"
 
 
 def eventually(probe, seconds=30):

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.serving import QUICK, Cgroups, serving
+from tests.serving import EVERY_SWITCH, QUICK, Cgroups, serving
 from tests.support import require_root
 
 
@@ -14,9 +14,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def service(folder):
     """One for all the tests of a file that leave it as they found it."""
-    with serving(
-        folder, "--store", folder / "store", config="[metrics]\nmax_functions = 2000\n" + QUICK
-    ) as running:
+    config = "[metrics]\nmax_functions = 2000\n" + QUICK + EVERY_SWITCH
+    with serving(folder, "--store", folder / "store", config=config) as running:
         yield running
 
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from analyzers.export.pprof_schema import ProfileMessage
-from tests.serving import QUICK, eventually, serving
+from tests.serving import EVERY_SWITCH, QUICK, eventually, serving
 from tests.support import pmuscope_json, watch_steal
 
 EVENTS, SECONDS = "pmuscope_cgroup_events_total", "pmuscope_cgroup_cpu_seconds_total"
@@ -53,7 +53,7 @@ def stalled(service):
 
 def test_a_full_ring_of_samples_moves_no_counts_between_cgroups(tmp_path, cgroups, tenant):
     one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    with serving(tmp_path, config=QUICK) as service:
+    with serving(tmp_path, config=QUICK + EVERY_SWITCH) as service:
         with stalled(service):
             usages = {name: run([*one_cpu, *cgroups.prefix(name), tenant, "fault", "30000"]) for name in "ab"}
         scrape = service.settled()
@@ -63,7 +63,7 @@ def test_a_full_ring_of_samples_moves_no_counts_between_cgroups(tmp_path, cgroup
 
 
 def test_missed_switches_make_the_counts_estimates(tmp_path, cgroups, tenant):
-    with serving(tmp_path, config=QUICK + "[collection]\nmax_cgroup_switches = 10_000_000\n") as service:
+    with serving(tmp_path, config=QUICK + EVERY_SWITCH) as service:
         cgroups.prefix("pong")
         with stalled(service):
             run([*cgroups.prefix("ping"), tenant, "bounce", "1", cgroups.root / "pong"])
@@ -127,7 +127,15 @@ def test_descriptors_do_not_grow_with_cgroups(service, cgroups, tenant):
     assert 0 < events() == before
 
 
-def test_heavy_switching_is_estimated_while_it_lasts(service, cgroups, tenant):
+@pytest.fixture
+def service_with_limit(tmp_path):
+    with serving(tmp_path, config=QUICK) as running:
+        yield running
+
+
+def test_heavy_switching_is_estimated_while_it_lasts(service_with_limit, cgroups, tenant):
+    service = service_with_limit
+
     def estimated():
         return service.metrics().sum(ESTIMATED)
 
