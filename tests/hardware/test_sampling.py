@@ -90,16 +90,16 @@ def test_the_defaults_take_one_counter_each_and_keep_their_rate(collect, build, 
     """Two of the defaults exist here, and just two counters are left for them."""
     hold_counters(5)
     # The emulator may notice an overflow as late as the next tick, so periods must be longer than one.
-    profile = collect("-F", 125, "--", *ONCE_LOADED, build("counted"), 5 * LENGTH, prefix=user)
+    profile = collect("-F", 125, "--", *ONCE_LOADED, build("counted"), 9 * LENGTH, prefix=user)
     _, instructions = profile.info.events
-    assert instructions.total == pytest.approx(5 * LENGTH, rel=0.05)
+    assert instructions.total == pytest.approx(9 * LENGTH, rel=0.05)
     for index, event in enumerate(profile.info.events):
         assert event.running > 0.97
         assert event.precise == 0
         assert weight_of(profile, index) == pytest.approx(event.total, rel=0.05)
         # The period shrinks while the command waits, and late overflows make it slow to grow back.
         times = profile.samples.time[profile.samples.event == index]
-        assert (times > times.max() - 2e9).sum() == pytest.approx(2 * 125, rel=0.2)
+        assert (times > times.max() - 5e9).sum() == pytest.approx(5 * 125, rel=0.2)
 
 
 def test_too_large_a_group_is_sampled_in_turns(collect, build, user, guest):

@@ -11,7 +11,7 @@ from tests.collector.binaries.helpers import nm, run, running
 from tests.support import pmuscope, pmuscope_json, require_program, require_root
 
 NODE = """function generated(n) { let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x }
-console.log(process.pid); while (process.cpuUsage().user < 6e5) generated(1e6)"""
+console.log(process.pid); while (process.cpuUsage().user < 15e5) generated(1e6)"""
 JAVA = """class Spin {
     static long generated(long x) { for (int i = 0; i < 1000; i++) x = x * 31 + (x >> 7); return x; }
     public static void main(String[] arguments) {
