@@ -91,13 +91,13 @@ class _Reading:
     def _open_numbered_files(self, directory: Path) -> None:
         """perf numbers them from 0, and keeps the empty ones. Nothing tells how many there were."""
         # A copy such as data.1.bak would count its samples twice.
-        paths = {
-            p.name: p for p in directory.iterdir() if re.fullmatch(rf"{_HEAD_OF_DIRECTORY}\.[0-9]+", p.name)
+        names = {
+            name for name in os.listdir(directory) if re.fullmatch(rf"{_HEAD_OF_DIRECTORY}\.[0-9]+", name)
         }
-        for name in sorted(paths):
-            self._add_part(self._resources.enter_context(paths[name].open("rb")))
-        expected = (f"{_HEAD_OF_DIRECTORY}.{number}" for number in range(len(paths)))
-        if missing := next((name for name in expected if name not in paths), None):
+        for name in sorted(names):
+            self._add_part(self._resources.enter_context((directory / name).open("rb")))
+        expected = (f"{_HEAD_OF_DIRECTORY}.{number}" for number in range(len(names)))
+        if missing := next((name for name in expected if name not in names), None):
             self.faults.append(f"lacks {missing}, and so a CPU's samples; copy the whole directory again")
 
     @property

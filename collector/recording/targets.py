@@ -48,11 +48,7 @@ class Target:
             return usage.ru_utime * 1e9, usage.ru_stime * 1e9
         if self.cgroup_fd is not None:
             return _cgroup_times(self.cgroup_fd)
-        user = system = 0
-        for cpu, ticks in _cpu_ticks().items() if not self.pids else ():
-            if self.cpus is None or cpu in self.cpus:
-                user += ticks[0] + ticks[1]
-                system += ticks[2] + ticks[5] + ticks[6]
+        user, system, _ = (0, 0, 0) if self.pids else self._ticks_of_cpus()
         for pid in self.pids:
             with contextlib.suppress(OSError):
                 fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
@@ -62,8 +58,17 @@ class Target:
 
     def stolen_ticks(self) -> tuple[int, int]:
         """So far, on the CPUs that it may use: those that a hypervisor took, and those spent running."""
-        rows = [ticks for cpu, ticks in _cpu_ticks().items() if self.cpus is None or cpu in self.cpus]
-        return sum(ticks[7] for ticks in rows), sum(sum(ticks[:3] + ticks[5:7]) for ticks in rows)
+        user, system, stolen = self._ticks_of_cpus()
+        return stolen, user + system
+
+    def _ticks_of_cpus(self) -> tuple[int, int, int]:
+        user = system = stolen = 0
+        for cpu, ticks in _cpu_ticks().items():
+            if self.cpus is None or cpu in self.cpus:
+                user += ticks[0] + ticks[1]
+                system += ticks[2] + ticks[5] + ticks[6]
+                stolen += ticks[7]
+        return user, system, stolen
 
 
 def command_target(command: HeldCommand) -> Target:
