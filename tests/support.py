@@ -16,6 +16,7 @@ from collector.kernel.probe import may_watch_cpus
 ROOT = Path(__file__).parent.parent
 WORKLOADS = ROOT / "tests" / "workloads"
 PMUSCOPE = [sys.executable, "-m", "pmuscope"]
+CPU_1 = "/sys/devices/system/cpu/cpu1/online"
 
 
 def pmuscope(*arguments, status=0, prefix=(), **options):

@@ -9,6 +9,7 @@ import pytest
 from collector.events.parser import parse_events
 from collector.events.sysfs import Pmus
 from collector.kernel.descriptor import Descriptor, Site, event_attr
+from tests.support import CPU_1
 
 IN_GUEST = "PMUSCOPE_GUEST" in os.environ
 
@@ -44,7 +45,7 @@ def set_kernel(guest):
 def one_cpu(request):
     """For close bounds. The emulator adds to one CPU's count whatever the kernel does on the other."""
     if IN_GUEST:
-        request.getfixturevalue("set_kernel")("/sys/devices/system/cpu/cpu1/online", 0)
+        request.getfixturevalue("set_kernel")(CPU_1, 0)
 
 
 @pytest.fixture

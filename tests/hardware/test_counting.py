@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import pmuscope, pmuscope_json
+from tests.support import CPU_1, pmuscope, pmuscope_json
 
 pytestmark = pytest.mark.hardware
 
 LENGTH = 400_000_000
-CPU_1 = "/sys/devices/system/cpu/cpu1/online"
 TWELVE = ",".join(["instructions:u"] * 12)
 
 

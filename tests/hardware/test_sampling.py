@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 from collector.profile.reader import read_profile
-from tests.support import pmuscope, require_root
+from tests.support import CPU_1, pmuscope, require_root
 
 pytestmark = pytest.mark.hardware
 
 PERIOD = 1_000_000
 LENGTH = 200_000_000
-CPU_1 = "/sys/devices/system/cpu/cpu1/online"
 # In the guest pmuscope takes seconds to load, and its work would count as the command's. Soon after
 # its first part it is nearly idle for three seconds.
 UNTIL_LOADED = ": > start; until [ profile/_manifest.json -nt start ]; do sleep 0.5; done; sleep 1.5"
