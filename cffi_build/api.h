@@ -71,10 +71,10 @@ struct pm_raw {
     int64_t word0, word1, word2, word3, word4, word5, word6, word7, word8, word9;
 };
 
-/* What PM_TALLY streams saw an event count while a cgroup ran, scaled for multiplexing. */
+/* From PM_TALLY streams: a cgroup ran for `enabled` nanoseconds, and was seen to cause `count` events in `running`. */
 struct pm_tally {
     uint64_t cgroup;
-    double count;
+    double count, enabled, running;
     int32_t event;
 };
 
@@ -105,7 +105,7 @@ void pm_batch_free(struct pm_batch *batch);
 enum pm_role {
     PM_SAMPLE, /* weighs its read delta, else the period that it reports, else the stream's period */
     PM_SPE,    /* is made up by spe.c, and learns its task in the replay */
-    PM_TALLY   /* is no sample: its group's read deltas go to the task that was running */
+    PM_TALLY   /* is no sample: its group's read deltas go to the tasks that were running */
 };
 
 /* The records of one perf_event_attr. */

@@ -221,9 +221,10 @@ void pm_builder_add_sample(struct pm_builder *builder, const struct pm_place *pl
     if (place->stream->keep_raw && decoded->raw_size >= sizeof(uint32_t)) add_raw(builder, decoded, index);
 }
 
-void pm_builder_add_tally(struct pm_builder *builder, int32_t event, uint64_t cgroup, double count) {
-    struct pm_tally *tally = pm_map_at(&builder->tallies, event, cgroup, sizeof *tally);
-    *tally = (struct pm_tally){cgroup, tally->count + count, event};
+void pm_builder_add_tally(struct pm_builder *builder, struct pm_tally more) {
+    struct pm_tally *tally = pm_map_at(&builder->tallies, more.event, more.cgroup, sizeof *tally);
+    *tally = (struct pm_tally){more.cgroup, tally->count + more.count, tally->enabled + more.enabled,
+                               tally->running + more.running, more.event};
 }
 
 struct pm_losses *pm_builder_losses(struct pm_builder *builder, int32_t event) {

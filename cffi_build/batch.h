@@ -40,7 +40,7 @@ struct pm_place {
 };
 
 void pm_builder_add_sample(struct pm_builder *builder, const struct pm_place *place, int32_t event, uint64_t weight);
-void pm_builder_add_tally(struct pm_builder *builder, int32_t event, uint64_t cgroup, double count);
+void pm_builder_add_tally(struct pm_builder *builder, struct pm_tally more);
 struct pm_losses *pm_builder_losses(struct pm_builder *builder, int32_t event);
 /* Hands over the batch, and frees the rest. The builder then starts on the next. */
 struct pm_batch *pm_builder_finish(struct pm_builder *builder);

@@ -1,5 +1,6 @@
 /* What each record means, once its turn has come. */
 #include "spe.h"
+#include "tallies.h"
 #include "thinning.h"
 #include "timeline.h"
 
@@ -27,15 +28,21 @@ static void emit(struct pm_timeline *timeline, const struct pm_place *place, int
     pm_builder_add_sample(&timeline->builder, place, event, weight);
 }
 
-static uint64_t rise(uint64_t now, uint64_t before) { return now > before ? now - before : 0; }
+static const struct pm_turns *note_turn(struct pm_timeline *timeline, const struct pm_place *place) {
+    const struct pm_decoded *sample = place->decoded;
+    /* A task that was reaped before its last switch has no ID any more. */
+    bool is_ours = place->thread || (sample->tid == -1 && sample->time - timeline->processes.last_exit_at < LAST_SWITCH_NS);
+    struct pm_turns *turns = pm_map_at(&timeline->turns, (uint32_t)sample->cpu, 0, sizeof *turns);
+    pm_note_turn(turns, is_ours ? sample->cgroup : PM_NOBODY, sample->time);
+    return turns;
+}
 
 /* Counters move on even while a task that we ignore runs; `place->thread` is then NULL. */
 static void replay_readings(struct pm_timeline *timeline, const struct pm_place *place, uint64_t own_id) {
     const struct pm_decoded *sample = place->decoded;
     const struct pm_readings *readings = &sample->readings;
     bool is_tally = place->stream->role == PM_TALLY;
-    /* A task that was reaped before its last switch has no ID any more. */
-    bool is_ours = place->thread || (is_tally && sample->tid == -1 && sample->time - timeline->processes.last_exit_at < LAST_SWITCH_NS);
+    const struct pm_turns *turns = is_tally ? note_turn(timeline, place) : NULL;
     for (size_t i = 0; i < (readings->id_word ? readings->count : readings->count > 0); i++) {
         const uint8_t *entry = readings->entries + i * readings->stride * 8;
         uint64_t id = readings->id_word ? pm_word(entry, readings->id_word) : own_id;
@@ -46,15 +53,15 @@ static void replay_readings(struct pm_timeline *timeline, const struct pm_place 
         uint64_t reader = is_tally ? UINT64_MAX : place->stream->inherit ? (uint32_t)sample->tid : 0;
         struct counter *counter = pm_map_at(&timeline->counters, id, reader, sizeof *counter), before = *counter;
         *counter = (struct counter){pm_word(entry, 0), readings->enabled, readings->running, timeline->losses_seen};
-        uint64_t delta = rise(counter->value, before.value), running = rise(counter->running, before.running);
-        if (!is_ours || event < 0 || !delta) continue;
+        struct pm_rise rise = {pm_rise_of(counter->value, before.value), pm_rise_of(counter->enabled, before.enabled),
+                               pm_rise_of(counter->running, before.running)};
+        if (event < 0) continue;
         if (is_tally) {
-            double scale = running ? (double)rise(counter->enabled, before.enabled) / running : 1;
-            pm_builder_add_tally(&timeline->builder, event, sample->cgroup, delta * scale);
-        } else {
+            pm_tally_rise(&timeline->builder, turns, event, rise);
+        } else if (place->thread && rise.count) {
             /* After a loss the delta covers the lost samples too, and would hide them. */
             bool spans_loss = before.losses_seen != timeline->losses_seen && !readings->id_word;
-            emit(timeline, place, event, spans_loss && sample->period ? sample->period : delta);
+            emit(timeline, place, event, spans_loss && sample->period ? sample->period : rise.count);
         }
     }
 }

@@ -29,6 +29,7 @@ void pm_timeline_free(struct pm_timeline *timeline) {
     pm_map_clear(&timeline->sources);
     pm_map_clear(&timeline->counters);
     pm_map_clear(&timeline->thinners);
+    pm_map_clear(&timeline->turns);
     pm_map_clear(&timeline->running);
     free(timeline->streams.items);
     free(timeline);

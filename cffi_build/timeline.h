@@ -22,6 +22,7 @@ struct pm_timeline {
     struct pm_map sources;  /* by ID */
     struct pm_map counters; /* the last reading, by ID and thread */
     struct pm_map thinners; /* by event and CPU */
+    struct pm_map turns;    /* by CPU, for tallies.c */
     struct pm_map running;  /* by CPU, for spe.c */
     bool has_late_records;  /* so the end of a round proves nothing */
     struct pm_queue queue;

@@ -15,7 +15,7 @@ from collector.recording.periods import (
     fixed_plan,
     randomized_plan,
 )
-from collector.recording.tallies import DESCRIPTORS_FOR_A_TALLY
+from collector.recording.tallies import descriptors_for_a_tally
 
 # Every fork copies every inherited event, so past this many, two lanes serve in place of four.
 _MOST_INHERITED_WITH_FOUR_LANES = 1024
@@ -59,14 +59,14 @@ class Layout:
     def descriptors(self, cpus: int, tasks: int) -> int:
         """At most; with those for rings, tracking, totals and noticing hotplug."""
         events = sum(len(unit.events) for unit in self.units)
+        for_a_tally = descriptors_for_a_tally(by_cgroup=self.count_by_cgroup)
         sampling = sum(
-            (unit.lanes * len(unit.events) + DESCRIPTORS_FOR_A_TALLY * unit.is_tallied)
-            * (1 if unit.cpu_wide else tasks)
+            (unit.lanes * len(unit.events) + for_a_tally * unit.is_tallied) * (1 if unit.cpu_wide else tasks)
             for unit in self.units
         )
         tracking = 3 if self.cpu_wide else tasks
         copies = sum(not unit.counts_itself for unit in self.units) * self.count_by_cgroup
-        tallying = self.has_tallies + (copies + DESCRIPTORS_FOR_A_TALLY if copies else 0)
+        tallying = self.has_tallies * (1 + copies + for_a_tally)
         return cpus * (1 + tracking + sampling + tallying) + (events + 1) * (tasks or cpus)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -27,6 +27,7 @@ from collector.recording.periods import Plan
 from collector.recording.sampling import Sampler, is_split_by_samples
 from collector.recording.selection import Selection
 from collector.recording.snapshot import all_processes, descendants, describe_processes
+from collector.recording.tallies import scaled_tallies
 from collector.recording.targets import Target
 from collector.recording.timeline import END_OF_TIME, entries
 
@@ -89,7 +90,7 @@ class Recorder:
             complete=False,
             notes=detail_notes(selection.events),
         )
-        self.cgroup_counts: Counter[tuple[int, int]] = Counter()
+        self.cgroup_counts: dict[tuple[int, int], float] = defaultdict(float)
         """With `count_by_cgroup`: by event and cgroup ID, since the caller last cleared it."""
         self.lost_tallies = 0
         """In the last `take`. Each is a switch that was missed, so that counts went to the wrong task."""
@@ -216,10 +217,10 @@ class Recorder:
         self.cgroups.allow_scan()
         for cgroup in entries(batch.cgroups, "pm_cgroup"):
             self.cgroups.learn(cgroup.id, ffi.string(cgroup.path))
-        for tally in entries(batch.tallies, "pm_tally"):
-            self._sampled[tally.event].tallied += tally.count
+        for event, cgroup, count in scaled_tallies(batch):
+            self._sampled[event].tallied += count
             if self._options.count_by_cgroup:
-                self.cgroup_counts[tally.event, tally.cgroup] += tally.count
+                self.cgroup_counts[event, cgroup] += count
         for sampled, losses in zip(self._sampled, entries(batch.losses, "pm_losses"), strict=False):
             sampled.info.throttles += losses.throttles
             sampled.filtered_weight += losses.filtered_weight

@@ -140,7 +140,7 @@ class Sampler:
                 if unit.events[0].pinned:
                     meter.add(self._events.open(None, dummy_attr(), site))
                 self.totals.meters += [meter] * unit.counts_itself
-        if self._options.count_by_cgroup:
+        if self._layout.has_tallies:
             self._tally_software(site)
 
     def _open_for_task(self, tid: int) -> None:
@@ -247,13 +247,15 @@ class Sampler:
         lib.pm_pump_add_rearming(self.rings.pump, ffi.new("struct pm_rearming *", rearming))
 
     def _tally_software(self, site: Site) -> None:
-        """Lanes take turns, so a tally needs copies that count all the time."""
+        """Lanes take turns, so a tally needs copies that count all the time.
+
+        Even with none to copy, this is the group that sees every switch.
+        """
         leader = None
-        for unit in self._layout.units:
+        for unit in self._layout.units if self._options.count_by_cgroup else ():
             if not unit.counts_itself:
                 event = unit.events[0]
                 copy = self._events.open(event, event_attr(event, event.encodings[0]), site, leader)
                 self.timeline.add_id(self._streams[unit.indices[0], 0], copy.id)
                 leader = leader or copy
-        if leader:
-            self.tallies.attach(leader, site, is_hardware=False)
+        self.tallies.attach(leader, site, is_hardware=False)

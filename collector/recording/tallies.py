@@ -1,25 +1,39 @@
 """Counts by task or by cgroup from CPU-wide counters, with no descriptor for either.
 
 A member of the counters' group reads the whole group at each switch, and the timeline gives the rise
-since the last reading to whatever was running.
+since the last reading to whatever was running. A hardware group misses switches while it is off the PMU,
+so each CPU also needs a group without hardware; cffi_build/tallies.h says what is done with both.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from collector._native import lib
 from collector.kernel.descriptor import TIMES, Descriptor, Site, opens, software_attr
 from collector.recording.opening import OpenEvents
 from collector.recording.options import BASE_SAMPLE_TYPE
 from collector.recording.rings import Rings
-from collector.recording.timeline import Timeline
+from collector.recording.timeline import Timeline, entries
 
-DESCRIPTORS_FOR_A_TALLY = 3
 _NEVER = 1 << 60
 _SECONDS_TO_JUDGE = 2
 _LOAD_TO_RETURN = 0.8
-# In nanoseconds. A CPU that stays with one task would otherwise report nothing. A hardware group also misses
-# the switches made while it is off the counters, and each can give one period's counts to the wrong task.
+# In nanoseconds. A CPU that stays with one task would otherwise report nothing. A hardware group that takes
+# turns also needs spans that are shorter than a time slice, to learn each task's own rate.
 _SOFTWARE_TIMER, _SERVICE_HARDWARE_TIMER, _COMMAND_HARDWARE_TIMER = 99_999_989, 9_700_001, 3_700_001
+
+
+def descriptors_for_a_tally(*, by_cgroup: bool) -> int:
+    return 2 + by_cgroup
+
+
+def scaled_tallies(batch: Any) -> Iterator[tuple[int, int, float]]:
+    """The event, cgroup ID and count of each, scaled up to all the time that the cgroup ran."""
+    for tally in entries(batch.tallies, "pm_tally"):
+        if tally.count:
+            scale = tally.enabled / tally.running if tally.running else 1
+            yield tally.event, tally.cgroup, tally.count * scale
 
 
 @dataclass
@@ -68,12 +82,12 @@ class Tallies:
         """Switches are not recorded, so the tallies do not say whose the counts were."""
         return all(trigger.period > 1 for trigger in self._triggers)
 
-    def attach(self, leader: Descriptor, site: Site, *, is_hardware: bool) -> None:
-        """The group's members must have streams that name their events."""
+    def attach(self, leader: Descriptor | None, site: Site, *, is_hardware: bool) -> None:
+        """The group's members, if there is a group yet, must have streams that name their events."""
         period = self._hardware_timer if is_hardware else _SOFTWARE_TIMER
-        self._join(leader, site, lib.PERF_COUNT_SW_CPU_CLOCK, period)
+        timer = self._join(leader, site, lib.PERF_COUNT_SW_CPU_CLOCK, period)
         for trigger in self._triggers:
-            trigger.counts[self._join(leader, site, trigger.config, trigger.period)] = 0
+            trigger.counts[self._join(leader or timer, site, trigger.config, trigger.period)] = 0
 
     def limit_switches(self, rate: float, elapsed: float) -> None:
         """Uses the best trigger that stays under `rate` a second on every CPU, or else none."""
@@ -92,7 +106,7 @@ class Tallies:
         for period, trigger in sorted(zip(periods, self._triggers, strict=True), key=lambda pair: pair[0]):
             trigger.set_period(period)
 
-    def _join(self, leader: Descriptor, site: Site, config: int, period: int) -> Descriptor:
+    def _join(self, leader: Descriptor | None, site: Site, config: int, period: int) -> Descriptor:
         descriptor = self._events.open(
             None, software_attr(config, period=period, **self._fields), site, leader
         )

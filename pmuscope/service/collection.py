@@ -58,7 +58,7 @@ class Collection:
         self._notices += self._recorder.notices
         self._counts: dict[tuple[int, int], Count] = defaultdict(Count)
         self._added: Counter[tuple[int, str]] = Counter()
-        self._idle_paid: Counter[int] = Counter()
+        self._idle_paid: dict[int, float] = defaultdict(float)
         self._taken_at = 0.0
         self._end = 0
 
@@ -139,7 +139,7 @@ class Collection:
         recorder.cgroup_counts.clear()
         return by_cgroup
 
-    def _pay_idle_time(self, index: int, tallied: int) -> int:
+    def _pay_idle_time(self, index: int, tallied: float) -> float:
         """The idle task is the root cgroup's. Tallies come a moment late, so some idle time may stay owed."""
         owed = self._recorder.idle_time - self._idle_paid[index]
         paid = owed if self._recorder.sampler.tallies.is_paused else min(owed, tallied)

@@ -49,6 +49,7 @@ def sanitized(tmp_path_factory):
 def test_the_property_tests_and_the_container_fuzzing(sanitized):
     tests = [
         "cffi_build/test_decoder.py",
+        "cffi_build/test_tallies.py",
         "cffi_build/test_timeline.py",
         "collector/perfdata/test_fuzzing.py",
     ]

@@ -18,8 +18,9 @@ LENGTH = 200_000_000
 UNTIL_LOADED = ": > start; until [ profile/_manifest.json -nt start ]; do sleep 0.5; done; sleep 1.5"
 ONCE_LOADED = ("sh", "-c", f'{UNTIL_LOADED}; exec "$@"', "-")
 # Beside events with their own periods, this only makes those change about once a second. The emulator can
-# stall a change for a tenth of a second, and each is a context switch that a multiplexed group may miss.
+# stall a change for a tenth of a second.
 FEW_CHANGES = ("-F", 5)
+EIGHT = ",".join(f"instructions/name=i{number},period={2 * PERIOD}/u" for number in range(8))
 
 
 @pytest.fixture(params=["root", "unprivileged"])
@@ -102,13 +103,20 @@ def test_the_defaults_take_one_counter_each_and_keep_their_rate(collect, build, 
 
 
 def test_too_large_a_group_is_sampled_in_turns(collect, build, user, guest):
-    events = ",".join(f"instructions/name=i{number},period={2 * PERIOD}/u" for number in range(8))
     command = (*ONCE_LOADED, build("counted"), 2 * LENGTH)
-    profile = collect("-e", f"{{{events}}}", *FEW_CHANGES, "--", *command, prefix=user)
+    profile = collect("-e", f"{{{EIGHT}}}", *FEW_CHANGES, "--", *command, prefix=user)
     for event in profile.info.events:
         assert event.total == pytest.approx(2 * LENGTH, rel=0.05)
         assert event.running < 0.9
         assert any(event.name in warning and "scaled" in warning for warning in profile.info.warnings)
+
+
+def test_groups_in_turns_find_the_total_of_a_command_that_sleeps(collect, build, guest):
+    """Half of its switches fall while a group is off the counters."""
+    profile = collect("-e", EIGHT, *FEW_CHANGES, "--", build("napping"), LENGTH, 250)
+    for event in profile.info.events:
+        assert event.total == pytest.approx(LENGTH, rel=0.1)
+        assert event.running < 0.9
 
 
 def test_a_cpu_that_comes_back_is_sampled_again(collect, build, user, set_kernel):

@@ -16,19 +16,19 @@ LENGTH = 800_000_000
 
 
 def test_a_cgroups_instructions(guest, one_cpu, build, tmp_path):
-    def count(name):
-        subprocess.run([*cgroups.prefix(name), build("counted"), str(LENGTH)], check=True)
+    def count(name, program, length=LENGTH, *arguments):
+        subprocess.run([*cgroups.prefix(name), program, str(length), *arguments], check=True)
         scrape = service.settled()
         counted = scrape.sum(
             "pmuscope_cgroup_events_total", event="instructions:u", cgroup=cgroups.label(name)
         )
         coverage = scrape.sum("pmuscope_event_coverage_ratio", event="instructions:u")
-        print(f"{name}: error {counted / LENGTH - 1:+.2%}, coverage {coverage:.2f}")
+        print(f"{name}: error {counted / length - 1:+.2%}, coverage {coverage:.2f}")
         return scrape, counted, coverage
 
     events = "{cycles,instructions:u},branch-misses,cpu-clock"
     with contextlib.closing(Cgroups()) as cgroups, serving(tmp_path, "-e", events) as service:
-        scrape, counted, coverage = count("alone")
+        scrape, counted, coverage = count("alone", build("counted"))
         assert counted == pytest.approx(LENGTH, rel=0.01)
         assert coverage > 0.99
         sampled = scrape.sum(
@@ -41,8 +41,10 @@ def test_a_cgroups_instructions(guest, one_cpu, build, tmp_path):
         with contextlib.ExitStack() as rivals:
             for _ in range(8):
                 rivals.enter_context(Descriptor(event_attr(rival, rival.encodings[0]), Site(cpu=0)))
-            _, counted, coverage = count("shared")
+            _, counted, coverage = count("shared", build("counted"))
+            _, napping, _ = count("napping", build("napping"), LENGTH // 4, "250")
         assert counted == pytest.approx(LENGTH, rel=0.05)
+        assert napping == pytest.approx(LENGTH // 4, rel=0.1)
         assert coverage < 0.95
 
 

@@ -1,0 +1,30 @@
+/* Shares a CPU-wide counter's rise among those who ran: cgroups, or a command and everyone else.
+ *
+ * A group that takes turns on the PMU misses the switches made while it is off. Another group that is always on
+ * records them, so every owner's time is known. Its rate is taken from the spans that it had to itself. */
+#pragma once
+
+#include "batch.h"
+
+/* An owner is a cgroup's ID, or 0 where cgroups are not told apart, or this for tasks that are not followed. */
+#define PM_NOBODY UINT64_MAX
+#define PM_KEPT_TURNS 1024
+
+/* Who ran on one CPU lately. Each turn starts where the one before it ends. */
+struct pm_turns {
+    struct pm_turn {
+        uint64_t owner, end;
+    } ring[PM_KEPT_TURNS];
+    uint64_t newest;
+};
+
+/* What a counter and its times rose by between two readings. */
+struct pm_rise {
+    uint64_t count, enabled, running;
+};
+
+static inline uint64_t pm_rise_of(uint64_t now, uint64_t before) { return now > before ? now - before : 0; }
+
+void pm_note_turn(struct pm_turns *turns, uint64_t owner, uint64_t until);
+/* The rise ends with the newest turn. */
+void pm_tally_rise(struct pm_builder *builder, const struct pm_turns *turns, int32_t event, struct pm_rise rise);

@@ -1,0 +1,111 @@
+"""One CPU's schedule, and the readings that the kernel would write, against each cgroup's true count."""
+
+import bisect
+import itertools
+import random
+from collections import Counter
+
+import pytest
+
+from collector._native import lib
+from collector.kernel.descriptor import TIMES
+from collector.recording.tallies import scaled_tallies
+from collector.recording.timeline import Timeline
+from tests import perf_files as files
+
+MS = 1_000_000
+TIMER = 3_700_001
+ALWAYS_ON, TAKING_TURNS, COUNTER = 1, 2, 3
+IDLE, WORKER, NEIGHBOUR = 10, 11, 12
+RATES = {IDLE: 0, WORKER: 3, NEIGHBOUR: 1}
+"""Events a nanosecond, by cgroup. Each has one process, with the same number."""
+
+
+def schedule(*lengths, rounds, seed=1):
+    """Owners take turns, each of a random length up to its own limit."""
+    draw = random.Random(seed)
+    return [(owner, draw.randint(limit // 10, limit)) for _ in range(rounds) for owner, limit in lengths]
+
+
+def reading(event_id, time, owner, running, count):
+    read = files.words(1, time, running, count, COUNTER if event_id == TAKING_TURNS else event_id)
+    return files.sample(time, owner, 0, event_id=event_id, read=read, rest=files.words(owner))
+
+
+def records(turns, window, groups, lag):
+    """The group is on for one window in `groups`. Its record of a switch is `lag` after the other group's."""
+    ends = list(itertools.accumulate(length for _, length in turns))
+    edges = sorted({0, *ends, *range(0, ends[-1], window)})
+    running = count = 0
+    for start, end in itertools.pairwise(edges):
+        turn = bisect.bisect_left(ends, end)
+        owner, is_on = turns[turn][0], start // window % groups == 0
+        if is_on:
+            for after in range(TIMER - running % TIMER, end - start, TIMER):
+                yield reading(
+                    TAKING_TURNS, start + after, owner, running + after, count + after * RATES[owner]
+                )
+            running, count = running + end - start, count + (end - start) * RATES[owner]
+        if end == ends[turn]:
+            yield reading(ALWAYS_ON, end - lag, owner, end - lag, 0)
+            if is_on:
+                yield reading(TAKING_TURNS, end, owner, running, count)
+
+
+def tallied(turns, *, window=4 * MS, groups=2, lag=500, followed=None):
+    timeline = Timeline(followed_only=bool(followed))
+    fields = {
+        "sample_type": files.USUAL | files.READ | files.CGROUP,
+        "read_format": TIMES | lib.PERF_FORMAT_GROUP | lib.PERF_FORMAT_ID,
+    }
+    tally = timeline.add_stream(**fields, event=-1, role=lib.PM_TALLY)
+    timeline.add_id(tally, ALWAYS_ON)
+    timeline.add_id(tally, TAKING_TURNS)
+    timeline.add_id(timeline.add_stream(**fields, event=0), COUNTER)
+    if followed:
+        timeline.add_task(followed, followed, b"command", 0)
+    timeline.feed(b"".join(records(turns, window, groups, lag)))
+    timeline.replay()
+    return Counter({cgroup: count for _, cgroup, count in scaled_tallies(timeline.take())})
+
+
+def truth(turns):
+    counts = Counter()
+    for owner, length in turns:
+        counts[owner] += length * RATES[owner]
+    return counts
+
+
+def test_a_group_that_is_always_on_gives_exact_counts():
+    turns = schedule((WORKER, 9 * MS), (IDLE, MS), (NEIGHBOUR, MS // 10), rounds=100)
+    assert tallied(turns, groups=1) == truth(turns)
+
+
+@pytest.mark.parametrize("lag", [500, -500])
+@pytest.mark.parametrize(("window", "groups"), [(4 * MS, 2), (MS, 3)])
+@pytest.mark.parametrize("longest", [MS // 10, 2 * MS, 20 * MS])
+def test_switches_that_a_group_misses_move_no_counts(longest, window, groups, lag):
+    turns = schedule(
+        (WORKER, longest), (IDLE, 2 * longest), (NEIGHBOUR, longest), rounds=2000 * MS // longest
+    )
+    found, expected = tallied(turns, window=window, groups=groups, lag=lag), truth(turns)
+    assert found[WORKER] == pytest.approx(expected[WORKER], rel=0.01)
+    assert found[NEIGHBOUR] == pytest.approx(expected[NEIGHBOUR], rel=0.01)
+    assert found[IDLE] < 0.001 * expected[WORKER]
+
+
+def test_a_command_gets_its_own_counts_and_nobody_elses():
+    turns = schedule((WORKER, 5 * MS), (NEIGHBOUR, 5 * MS), rounds=500)
+    expected = {NEIGHBOUR: truth(turns)[NEIGHBOUR]}
+    assert tallied(turns, followed=NEIGHBOUR) == pytest.approx(expected, rel=0.01)
+
+
+def test_more_missed_switches_than_are_kept():
+    turns = schedule((WORKER, 4000), (IDLE, 4000), rounds=20_000)
+    assert tallied(turns, lag=10)[WORKER] == pytest.approx(truth(turns)[WORKER], rel=0.06)
+
+
+def test_a_task_that_is_interrupted_in_every_span_keeps_its_counts():
+    """The interruptions are in step with the PMU's turns, so the group sees none of them."""
+    turns = [(WORKER, 3 * MS // 2), *[(IDLE, MS // 10), (WORKER, 19 * MS // 10)] * 1000]
+    assert tallied(turns, window=MS)[WORKER] == pytest.approx(truth(turns)[WORKER], rel=0.01)
